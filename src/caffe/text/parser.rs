@@ -1,0 +1,166 @@
+//! Parses the text format into a tree, without a schema, so that no field can stop it.
+
+use std::borrow::Cow;
+
+use super::Fault;
+use super::lexer::{Lexer, Token};
+
+/// Real files nest five deep.
+const MAX_DEPTH: usize = 64;
+
+/// `name: value` or `name { … }`. A list gives one field per item.
+#[derive(Clone, Debug)]
+pub struct Field<'a> {
+    pub name: &'a str,
+    pub offset: usize,
+    pub value: Value<'a>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value<'a> {
+    /// A number, a boolean or an enum's value.
+    Word(Cow<'a, str>),
+    Text(Cow<'a, [u8]>),
+    Message(Vec<Field<'a>>),
+}
+
+impl PartialEq for Field<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.value == other.value
+    }
+}
+
+impl<'a> Field<'a> {
+    /// The first field called `name` at or below this one.
+    pub fn find(&self, name: &str) -> Option<&Field<'a>> {
+        match &self.value {
+            _ if self.name == name => Some(self),
+            Value::Message(fields) => fields.iter().find_map(|field| field.find(name)),
+            _ => None,
+        }
+    }
+}
+
+impl Value<'_> {
+    /// A scalar's text, without quotes.
+    pub fn scalar(&self) -> Option<String> {
+        match self {
+            Self::Word(word) => Some(word.to_string()),
+            Self::Text(bytes) => Some(crate::words::name_from_bytes(bytes)),
+            Self::Message(_) => None,
+        }
+    }
+}
+
+/// Yields the top-level fields one by one, so that only one layer's tree is in memory.
+pub struct Parser<'a> {
+    lexer: Lexer<'a>,
+    offset: usize,
+    token: Token<'a>,
+}
+
+impl<'a> Parser<'a> {
+    pub fn new(text: &'a [u8], start: usize) -> Result<Self, Fault> {
+        let mut lexer = Lexer::new(text, start);
+        let (offset, token) = lexer.next()?;
+        Ok(Self { lexer, offset, token })
+    }
+
+    /// The fields of the next top-level entry (several for a list), or `None` at the end.
+    pub fn next_entry(&mut self) -> Result<Option<Vec<Field<'a>>>, Fault> {
+        if self.token == Token::End {
+            return Ok(None);
+        }
+        let mut fields = Vec::new();
+        self.field(0, &mut fields)?;
+        Ok(Some(fields))
+    }
+
+    fn advance(&mut self) -> Result<Token<'a>, Fault> {
+        let (offset, token) = self.lexer.next()?;
+        self.offset = offset;
+        Ok(std::mem::replace(&mut self.token, token))
+    }
+
+    fn take(&mut self, mark: u8) -> Result<bool, Fault> {
+        let found = matches!(self.token, Token::Mark(here) if here == mark);
+        if found {
+            self.advance()?;
+        }
+        Ok(found)
+    }
+
+    fn expected(&self, what: &str) -> Fault {
+        let found = match &self.token {
+            Token::Word(word) => format!("`{word:.40}`"),
+            Token::Text(_) => "a string".into(),
+            Token::Mark(mark) => format!("`{}`", char::from(*mark)),
+            Token::End => "the end of the file".into(),
+        };
+        let remedy = "write fields as `name: value` or `name { … }`, and check that the braces pair up";
+        Fault::new(self.offset, format!("expected {what}, found {found}"), remedy)
+    }
+
+    fn field(&mut self, depth: usize, out: &mut Vec<Field<'a>>) -> Result<(), Fault> {
+        let offset = self.offset;
+        let name = match self.token {
+            Token::Word(word) if word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') => word,
+            _ => return Err(self.expected("a field name")),
+        };
+        self.advance()?;
+        if !self.take(b':')? && !matches!(self.token, Token::Mark(b'{' | b'<' | b'[')) {
+            return Err(self.expected(&format!("`:` or `{{` after `{name:.40}`")));
+        }
+        if self.take(b'[')? {
+            while !self.take(b']')? {
+                out.push(Field { name, offset, value: self.value(name, offset, depth)? });
+                if !self.take(b',')? && self.token != Token::Mark(b']') {
+                    return Err(self.expected("`,` or `]`"));
+                }
+            }
+        } else {
+            out.push(Field { name, offset, value: self.value(name, offset, depth)? });
+        }
+        _ = self.take(b',')? || self.take(b';')?;
+        Ok(())
+    }
+
+    fn value(&mut self, name: &str, start: usize, depth: usize) -> Result<Value<'a>, Fault> {
+        let negative = self.take(b'-')?;
+        match self.token {
+            Token::Word(word) => {
+                self.advance()?;
+                Ok(Value::Word(if negative { format!("-{word}").into() } else { word.into() }))
+            }
+            Token::Text(_) if !negative => {
+                let mut joined = Cow::Borrowed(&[][..]);
+                while matches!(self.token, Token::Text(_)) {
+                    match self.advance()? {
+                        Token::Text(more) if joined.is_empty() => joined = more,
+                        Token::Text(more) => joined.to_mut().extend_from_slice(&more),
+                        _ => {}
+                    }
+                }
+                Ok(Value::Text(joined))
+            }
+            Token::Mark(open @ (b'{' | b'<')) if !negative => {
+                if depth >= MAX_DEPTH {
+                    let cause = format!("blocks are nested more than {MAX_DEPTH} deep");
+                    return Err(Fault::new(start, cause, "look for a missing `}` above"));
+                }
+                self.advance()?;
+                let (close, mut fields) = (if open == b'{' { b'}' } else { b'>' }, Vec::new());
+                while !self.take(close)? {
+                    // No layer holds a layer, except in V0's `layers { layer { … } }`.
+                    if self.token == Token::End || (name == "layer" && self.token == Token::Word("layer")) {
+                        let remedy = format!("add the missing `{}`, or download the file again", char::from(close));
+                        return Err(Fault::new(start, format!("this `{name:.40}` block is never closed"), remedy));
+                    }
+                    self.field(depth + 1, &mut fields)?;
+                }
+                Ok(Value::Message(fields))
+            }
+            _ => Err(self.expected(&format!("a value for `{name:.40}`"))),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Writes a caffemodel with some values replaced and every other byte as it was.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use prost::Message;
+
+use super::binary::{NET_LAYER, NET_V1_LAYER};
+use super::{Blob, Run, Weights};
+use crate::Result;
+use crate::caffe::proto::{BlobProto, BlobShape, LayerParameter};
+use crate::files::wire::{Wire, put_bytes};
+use crate::files::{Data, Encoding, Output, Stream};
+
+impl Weights {
+    /// Writes the file with new float32 values for some of its blobs, followed by layers that it does not have.
+    /// `path` may be the file itself, so the new one is on the disk before it takes the old one's place.
+    pub fn save_edited(&self, path: &Path, edits: &[(&Blob, Data)], added: &[(String, Vec<Blob>)]) -> Result<()> {
+        if self.is_hdf5 {
+            let remedy = "convert with --set-weight instead, or start from a binary caffemodel";
+            return Err(error!("HDF5 weights can be read but not written").remedy(remedy).in_file(self.path()));
+        }
+        let mut patches = BTreeMap::new();
+        for (blob, values) in edits {
+            ensure!(blob.data.len() == values.len(), "the new values do not fill the blob");
+            let mut done = 0;
+            for run in &blob.runs {
+                let stored = Data::from_file(&self.source, run.range.clone());
+                let len = stored.clone().decoded(run.encoding, run.stride).len();
+                patches.insert(run.range.start, encode(run, &stored, values.part(done..done + len))?);
+                done += len;
+            }
+        }
+        let (mut stream, mut position) = (Stream::default(), 0);
+        for (start, patch) in patches {
+            stream.push(Data::from_file(&self.source, position..start));
+            position = start + patch.len();
+            stream.push(patch);
+        }
+        stream.push(Data::from_file(&self.source, position..self.source.len()));
+        for (name, blobs) in added {
+            self.append_layer(name, blobs, stream.bytes())?;
+        }
+        let output = Output::create(path)?.filled(stream)?;
+        if path.exists() { output.durable()?.commit() } else { output.commit() }
+    }
+
+    fn append_layer(&self, name: &str, blobs: &[Blob], out: &mut Vec<u8>) -> Result<()> {
+        let mut protos = Vec::new();
+        for blob in blobs {
+            let shape = Some(BlobShape { dim: blob.dims.clone() });
+            protos.push(BlobProto { shape, data: blob.data.to_floats()?, ..BlobProto::default() });
+        }
+        // Caffe refuses a file that mixes the two generations.
+        let (mut wire, mut rest, mut is_v1) = (Wire::new(&self.source), 0..self.source.len(), false);
+        while let Some(field) = wire.next(&mut rest)? {
+            is_v1 |= field.is_bytes(NET_V1_LAYER);
+        }
+        if is_v1 {
+            let mut layer = Vec::new();
+            put_bytes(4, name.as_bytes(), &mut layer);
+            protos.iter().for_each(|blob| put_bytes(6, &blob.encode_to_vec(), &mut layer));
+            put_bytes(NET_V1_LAYER, &layer, out);
+        } else {
+            let layer = LayerParameter { name: Some(name.to_owned()), blobs: protos, ..LayerParameter::default() };
+            put_bytes(NET_LAYER, &layer.encode_to_vec(), out);
+        }
+        Ok(())
+    }
+}
+
+/// `values` in the run's own encoding. One that did not change keeps its bytes, so a double keeps its precision.
+fn encode(run: &Run, stored: &Data, values: Data) -> Result<Data> {
+    if (run.encoding, run.stride) == (Encoding::Float, 4) {
+        return Ok(values);
+    }
+    let earlier = stored.clone().decoded(run.encoding, run.stride).to_floats()?;
+    let (mut bytes, mut number) = (stored.to_bytes()?, Vec::new());
+    for ((slot, value), earlier) in bytes.chunks_mut(run.stride).zip(values.to_floats()?).zip(earlier) {
+        if value.to_bits() != earlier.to_bits() {
+            let overflows =
+                run.encoding == Encoding::Half && value.is_finite() && value.abs() > half::f16::MAX.to_f32();
+            ensure!(!overflows, "{value} does not fit the float16 in which the file stores this blob");
+            number.clear();
+            run.encoding.encode(value, &mut number);
+            slot[..number.len()].copy_from_slice(&number);
+        }
+    }
+    Ok(bytes.into())
+}

@@ -1,0 +1,106 @@
+//! The shapes of a graph's inputs: from the options, else from the prototxt.
+
+use super::plan::{Plan, Top};
+use super::roles::Role;
+use super::{InputShape, Options, Size};
+use crate::Result;
+use crate::caffe::proto::LayerParameter;
+use crate::graph::Dim;
+use crate::words::{join, list, unknown_name};
+
+/// The shape that the options give for each of the plan's inputs, if they give one.
+pub fn given_shapes(plan: &Plan, options: &Options) -> Result<Vec<Option<Vec<Dim>>>> {
+    let mut shapes = vec![None; plan.inputs.len()];
+    let names = || plan.inputs.iter().map(|(name, _)| *name);
+    let is_dropped_input = |name: &str| {
+        plan.steps
+            .iter()
+            .any(|step| matches!(step.role, Role::Data) && step.layer.proto.top.iter().any(|top| top == name))
+    };
+    for InputShape { name, sizes } in &options.input_shapes {
+        let index = match name {
+            None if shapes.len() == 1 => 0,
+            None => {
+                return Err(error!("--input-shape needs a name, since the net's inputs are {}", list(names()))
+                    .remedy("write --input-shape NAME=SIZES"));
+            }
+            Some(name) => match names().position(|input| input == name) {
+                Some(index) => index,
+                None if is_dropped_input(name) => continue,
+                None => return Err(unknown_name("input", name, names()).context("--input-shape")),
+            },
+        };
+        let dim = |size: &Size| match size {
+            Size::Fixed(size) => Dim::from(size),
+            Size::Named(name) => Dim::named(name),
+        };
+        shapes[index] = Some(sizes.iter().map(dim).collect());
+    }
+    Ok(shapes)
+}
+
+/// The shape that a data layer's own parameters give one of its tops.
+pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
+    let (layer, name) = (&plan.steps[top.step].layer.proto, plan.name(top));
+    let sizes = match (layer.r#type(), &layer.input_param, top.index) {
+        ("Input", Some(input), _) => match &input.shape[..] {
+            [] => vec![None; 4],
+            [shape] => shape.dim.iter().copied().map(Some).collect(),
+            shapes => {
+                ensure!(shapes.len() == layer.top.len(), "there must be one `shape`, or one for each top");
+                shapes[top.index].dim.iter().copied().map(Some).collect()
+            }
+        },
+        (_, _, 0) => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
+        _ => vec![None; 4],
+    };
+    let hints = ["1", "3", "HEIGHT", "WIDTH"].into_iter().chain(std::iter::repeat("SIZE"));
+    let hint = sizes
+        .iter()
+        .zip(hints)
+        .map(|(size, hint)| size.filter(|&size| size > 0).map_or(hint.into(), |size| size.to_string()));
+    let remedy = format!("pass --input-shape {name}={}", join(hint, ","));
+    match sizes.into_iter().collect::<Option<Vec<i64>>>() {
+        Some(sizes) if sizes.iter().all(|&size| size > 0) => Ok(sizes.iter().map(Dim::from).collect()),
+        Some(sizes) => Err(error!("the input \"{name}\" has the `shape` {}", list(sizes)).remedy(remedy)),
+        None => Err(error!("the prototxt does not give the shape of the input \"{name}\"").remedy(remedy)),
+    }
+}
+
+/// Batch, channels, height and width, as far as one of Caffe's own data layers fixes them.
+fn image_sizes(layer: &LayerParameter) -> [Option<u32>; 4] {
+    let transform = layer.transform_param.as_deref().cloned().unwrap_or_default();
+    let forced =
+        [(transform.force_color(), 3), (transform.force_gray(), 1)].into_iter().find(|(is_forced, _)| *is_forced);
+    let channels =
+        forced.map(|(_, channels)| channels).or(Some(transform.mean_value.len() as u32).filter(|&means| means > 1));
+    let crop = transform.crop_size.filter(|&size| size > 0);
+    match (layer.r#type(), layer) {
+        ("MemoryData", LayerParameter { memory_data_param: Some(p), .. }) => {
+            [p.batch_size, p.channels, p.height, p.width]
+        }
+        ("Data", LayerParameter { data_param: Some(p), .. }) => {
+            [p.batch_size, channels, crop.or(p.crop_size), crop.or(p.crop_size)]
+        }
+        ("ImageData", LayerParameter { image_data_param: Some(p), .. }) => {
+            let crop = crop.or(p.crop_size);
+            [Some(p.batch_size()), Some(if p.is_color() { 3 } else { 1 }), crop.or(p.new_height), crop.or(p.new_width)]
+        }
+        ("WindowData", LayerParameter { window_data_param: Some(p), .. }) => [p.batch_size, Some(3), crop, crop],
+        _ => [None, channels, crop, crop],
+    }
+}
+
+/// The options that do what a data layer's transformer does, if it does anything.
+pub fn equal_options(layer: &LayerParameter) -> Option<String> {
+    let transform = layer.transform_param.as_deref().cloned().unwrap_or_default();
+    // Old files keep these in the data layer's own message.
+    let data = layer.data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale));
+    let (old_mean, old_scale) =
+        data.or(layer.image_data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale))).unwrap_or_default();
+    let values = Some(join(&transform.mean_value, ",")).filter(|values| !values.is_empty());
+    let quoted = |path: String| if path.contains(char::is_whitespace) { format!("\"{path}\"") } else { path };
+    let mean = values.or(transform.mean_file.or(old_mean).map(quoted)).map(|mean| format!("--mean {mean}"));
+    let scale = transform.scale.or(old_scale).filter(|&scale| scale != 1.0).map(|scale| format!("--scale {scale}"));
+    Some(join(mean.iter().chain(&scale), " ")).filter(|options| !options.is_empty())
+}

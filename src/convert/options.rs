@@ -1,0 +1,258 @@
+//! What a conversion can be asked to do. Each field is an option of the command.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use ndarray::ArrayD;
+
+use crate::caffe::Phase;
+use crate::caffe::weights::parse_key;
+use crate::layers::{Dialect, ProposalOptions};
+use crate::{Error, Result};
+
+/// The options of a conversion.
+///
+/// ```
+/// let options = caffe2onnx::Options {
+///     input_shapes: vec!["data=N,3,H,W".parse()?],
+///     opset: 17,
+///     ..Default::default()
+/// };
+/// # Ok::<(), caffe2onnx::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Sets or overrides the shapes of inputs.
+    pub input_shapes: Vec<InputShape>,
+    /// Inner blobs at which the graph starts.
+    pub inputs: Vec<String>,
+    /// The blobs at which it ends. If empty, those that no layer reads.
+    pub outputs: Vec<String>,
+    /// Picks the layers of a train_val file.
+    pub phase: Phase,
+    /// Likewise.
+    pub stages: Vec<String>,
+    /// Likewise.
+    pub level: i32,
+    /// Fields of the prototxt to pass over although they are not understood.
+    pub ignore_fields: Vec<String>,
+    /// A fork that leaves no trace in the files.
+    pub dialect: Option<Dialect>,
+    /// The configuration of Faster R-CNN's Python proposal layer.
+    pub proposal: ProposalOptions,
+    /// Layer types to read as others, as (written, known).
+    pub aliases: Vec<(String, String)>,
+    /// ONNX files that stand in for layers, each with a layer's name or type.
+    pub custom_layers: Vec<(String, PathBuf)>,
+    /// Blobs that replace the caffemodel's, or that it lacks.
+    pub set_weights: Vec<SetWeight>,
+    /// What the graph does to its input first.
+    pub preprocessing: Preprocessing,
+    /// The ONNX opset, from 11 to 21.
+    pub opset: i64,
+    /// Whether the default passes run. Without them the graph is the literal translation.
+    pub optimize: bool,
+    /// The passes to run instead of the default ones.
+    pub passes: Option<Vec<String>>,
+    /// Stores weights as float16.
+    pub fp16: bool,
+    /// Puts the weights in a file beside the model, as happens anyway past 2 GiB.
+    pub external_data: bool,
+    /// Compares the result with the literal translation before it is written. Needs the `engine` feature.
+    pub verify: bool,
+    /// The error that verification allows, relative to a tensor's largest magnitude.
+    pub tolerance: Option<f64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            input_shapes: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            phase: Phase::Test,
+            stages: Vec::new(),
+            level: 0,
+            ignore_fields: Vec::new(),
+            dialect: None,
+            proposal: ProposalOptions::default(),
+            aliases: Vec::new(),
+            custom_layers: Vec::new(),
+            set_weights: Vec::new(),
+            preprocessing: Preprocessing::default(),
+            opset: 13,
+            optimize: true,
+            passes: None,
+            fp16: false,
+            external_data: false,
+            verify: false,
+            tolerance: None,
+        }
+    }
+}
+
+impl Options {
+    /// The files that these options name, which an output must not replace.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let arrays = self.set_weights.iter().map(|weight| &weight.values).chain(&self.preprocessing.mean);
+        let arrays = arrays.filter_map(|values| if let Values::File(path) = values { Some(path) } else { None });
+        arrays.chain(self.custom_layers.iter().map(|(_, path)| path)).map(PathBuf::as_path)
+    }
+}
+
+/// The shape of an input, in Caffe's order of axes. Parses from `data=1,3,224,224` or `N,3,H,W`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct InputShape {
+    /// May be left out if the net has one input.
+    pub name: Option<String>,
+    /// One for each axis.
+    pub sizes: Vec<Size>,
+}
+
+/// The size of an axis.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Size {
+    /// Always this.
+    Fixed(usize),
+    /// Dynamic. Axes of one name have one size.
+    Named(String),
+}
+
+impl InputShape {
+    /// A shape without dynamic axes.
+    pub fn fixed(name: &str, sizes: &[usize]) -> Self {
+        Self { name: Some(name.to_owned()), sizes: sizes.iter().copied().map(Size::Fixed).collect() }
+    }
+}
+
+impl FromStr for InputShape {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, sizes) = text.rsplit_once('=').map_or((None, text), |(name, sizes)| (Some(name.to_owned()), sizes));
+        let is_name = |word: &str| {
+            word.starts_with(|c: char| c.is_alphabetic() || c == '_')
+                && word.chars().all(|c| c.is_alphanumeric() || c == '_')
+        };
+        let size = |word: &str| match word.parse::<u32>() {
+            Ok(size @ 1..) => Ok(Size::Fixed(size as usize)),
+            _ if is_name(word) => Ok(Size::Named(word.to_owned())),
+            _ => Err(error!("\"{word}\" is neither a positive number nor a name")
+                .remedy("write sizes with commas, and a name for each dynamic one: data=N,3,224,224")),
+        };
+        Ok(Self { name, sizes: items(sizes).map(size).collect::<Result<_>>()? })
+    }
+}
+
+/// The items of a list with commas, with or without brackets.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.trim().trim_matches(['[', ']', '(', ')']).trim_end_matches(',').split(',').map(str::trim)
+}
+
+/// An array, or the file that holds it. Parses from `104,117,123` or a path.
+#[derive(Clone, Debug)]
+pub enum Values {
+    /// The numbers themselves.
+    Array(ArrayD<f32>),
+    /// A `.npy` file; for a mean, also a `.binaryproto`.
+    File(PathBuf),
+}
+
+impl From<Vec<f32>> for Values {
+    fn from(numbers: Vec<f32>) -> Self {
+        Self::Array(ndarray::Array1::from(numbers).into_dyn())
+    }
+}
+
+impl FromStr for Values {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(items(text)
+            .map(str::parse)
+            .collect::<Result<Vec<f32>, _>>()
+            .map_or_else(|_| Self::File(text.into()), Self::from))
+    }
+}
+
+/// A blob from outside the caffemodel. Parses from `LAYER:INDEX=file.npy`.
+#[derive(Clone, Debug)]
+pub struct SetWeight {
+    /// The layer's name.
+    pub layer: String,
+    /// Which of its blobs, from 0.
+    pub index: usize,
+    /// In the blob's shape, with or without axes of size 1 at the ends.
+    pub values: Values,
+}
+
+impl FromStr for SetWeight {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        // Both the name and the path may hold `=`.
+        let split = |(at, _): (usize, _)| Some((parse_key(&text[..at]).ok()?, &text[at + 1..]));
+        let found = text.match_indices('=').find_map(split);
+        let ((layer, index), path) =
+            found.ok_or_else(|| error!("write LAYER:INDEX=FILE.npy, such as conv1:0=w.npy"))?;
+        Ok(Self { layer: layer.to_owned(), index, values: Values::File(path.into()) })
+    }
+}
+
+/// `(x − mean) × scale`, as Caffe's transformer computes it, after any change of type, layout and channel order.
+#[derive(Clone, Debug, Default)]
+pub struct Preprocessing {
+    /// One value, one for each channel, or an image, in the net's own channel order.
+    pub mean: Option<Values>,
+    /// None, one, or one for each channel, in the net's own channel order.
+    pub scale: Vec<f32>,
+    /// The graph takes RGB and swaps it to BGR.
+    pub rgb: bool,
+    /// The order of axes that the graph takes.
+    pub layout: Layout,
+    /// The element type that the graph takes.
+    pub input_type: InputType,
+    /// The inputs to apply all this to. May be empty if only one input is an image.
+    pub inputs: Vec<String>,
+}
+
+impl Preprocessing {
+    /// The shape, in Caffe's order, that an input has when an array of shape `fed` is fed to it.
+    pub(crate) fn net_shape(&self, name: &str, fed: &[usize]) -> InputShape {
+        let is_target = self.inputs.is_empty() || self.inputs.iter().any(|input| input == name);
+        match *fed {
+            [n, h, w, c] if self.layout == Layout::Nhwc && is_target => InputShape::fixed(name, &[n, c, h, w]),
+            _ => InputShape::fixed(name, fed),
+        }
+    }
+
+    pub(crate) fn is_wanted(&self) -> bool {
+        self.mean.is_some()
+            || !self.scale.is_empty()
+            || self.rgb
+            || self.layout != Layout::Nchw
+            || self.input_type != InputType::Float32
+    }
+}
+
+/// The order of an image's axes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Layout {
+    /// Caffe's: channels before height and width.
+    #[default]
+    Nchw,
+    /// An image library's: channels last.
+    Nhwc,
+}
+
+/// The element type of an image.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum InputType {
+    /// Caffe's.
+    #[default]
+    Float32,
+    /// Bytes, as a decoder gives them.
+    Uint8,
+}

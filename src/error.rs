@@ -1,0 +1,172 @@
+//! The one error type: a list of problems, each with its place, cause and remedy.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::words::printable;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job failed. `Display` gives the message that the command prints.
+#[derive(Clone)]
+pub struct Error(Vec<Problem>);
+
+/// One thing that is wrong.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Problem {
+    /// What is wrong.
+    pub cause: String,
+    /// What to do about it.
+    pub remedy: Option<String>,
+    /// The layer concerned.
+    pub layer: Option<String>,
+    /// The file concerned.
+    pub file: Option<PathBuf>,
+    /// The place in that file, if it is text.
+    pub excerpt: Option<Excerpt>,
+}
+
+/// A place in a text file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Excerpt {
+    /// Counted from 1.
+    pub line: usize,
+    /// The text of the line before the place, shortened if it is long.
+    pub before: String,
+    /// The text from the place on, likewise.
+    pub after: String,
+}
+
+impl Error {
+    /// An error with one problem, about which only the cause is known.
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self(vec![Problem { cause: cause.into(), ..Problem::default() }])
+    }
+
+    /// The problems, in the order of the file.
+    pub fn problems(&self) -> &[Problem] {
+        &self.0
+    }
+
+    /// Fails with all the problems of `errors`, if there are any.
+    pub(crate) fn all(errors: impl IntoIterator<Item = Error>) -> Result<()> {
+        let problems: Vec<_> = errors.into_iter().flat_map(|error| error.0).collect();
+        if problems.is_empty() { Ok(()) } else { Err(Self(problems)) }
+    }
+
+    pub(crate) fn cause(&self) -> &str {
+        &self.0[0].cause
+    }
+
+    fn each(mut self, change: impl FnMut(&mut Problem)) -> Self {
+        self.0.iter_mut().for_each(change);
+        self
+    }
+
+    /// Says what to do, unless that has been said by code closer to the cause.
+    pub fn remedy(self, remedy: impl Into<String>) -> Self {
+        let remedy = remedy.into();
+        self.each(|problem| _ = problem.remedy.get_or_insert_with(|| remedy.clone()))
+    }
+
+    /// Replaces the remedy.
+    pub(crate) fn with_remedy(self, remedy: String) -> Self {
+        self.each(|problem| problem.remedy = Some(remedy.clone()))
+    }
+
+    /// Adds to the end of the cause.
+    pub(crate) fn and(self, more: impl fmt::Display) -> Self {
+        self.each(|problem| problem.cause += &more.to_string())
+    }
+
+    pub(crate) fn followed_by(mut self, other: Self) -> Self {
+        self.0.extend(other.0);
+        self
+    }
+
+    /// Names the file, unless one is named already.
+    pub fn in_file(self, path: &Path) -> Self {
+        self.each(|problem| _ = problem.file.get_or_insert_with(|| path.to_owned()))
+    }
+
+    pub(crate) fn in_layer(self, name: &str) -> Self {
+        self.each(|problem| _ = problem.layer.get_or_insert_with(|| name.to_owned()))
+    }
+
+    pub(crate) fn at(self, path: &Path, excerpt: &Excerpt) -> Self {
+        self.each(|problem| {
+            if problem.file.is_none() {
+                (problem.file, problem.excerpt) = (Some(path.to_owned()), Some(excerpt.clone()));
+            }
+        })
+    }
+
+    /// Puts `context` in front of the cause.
+    pub(crate) fn context(self, context: impl fmt::Display) -> Self {
+        self.each(|problem| problem.cause = format!("{context}: {}", problem.cause))
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(file) = &self.file {
+            let line = self.excerpt.as_ref().map(|excerpt| format!(":{}", excerpt.line)).unwrap_or_default();
+            write!(f, "{}{line}: ", printable(&file.to_string_lossy()))?;
+        }
+        if let Some(layer) = &self.layer {
+            write!(f, "layer \"{}\": ", printable(layer))?;
+        }
+        write!(f, "{}", printable(&self.cause))?;
+        if let Some(Excerpt { line, before, after }) = &self.excerpt {
+            let (before, margin) = (printable(before), line.to_string().len());
+            write!(f, "\n  {line} | {before}{}", printable(after))?;
+            write!(f, "\n  {:margin$} | {:indent$}^", "", "", indent = before.chars().count())?;
+        }
+        self.remedy.iter().try_for_each(|remedy| write!(f, "\n  help: {}", printable(remedy)))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+/// The same as `Display`, so that `?` in `main` and `unwrap` show the message.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        // One of ours may have travelled through an `io::Write`.
+        error.downcast().unwrap_or_else(|error| Self::new(error.to_string()))
+    }
+}
+
+/// Makes an [`Error`] from format arguments.
+macro_rules! error {
+    ($($cause:tt)*) => { $crate::Error::new(format!($($cause)*)) };
+}
+
+/// Returns an [`Error`] made from format arguments.
+macro_rules! bail {
+    ($($cause:tt)*) => { return Err(error!($($cause)*)) };
+}
+
+/// Returns an [`Error`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($cause:tt)*) => {
+        match $condition {
+            true => {}
+            false => bail!($($cause)*),
+        }
+    };
+}

@@ -1,0 +1,310 @@
+//! Bytes that are described instead of held: a range of a file, and what is still to be done to it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::Source;
+use crate::Result;
+
+/// The unit of streaming: large enough to hide system calls, small enough to stay in the L2 cache.
+pub(super) const CHUNK: usize = 256 << 10;
+/// Floats converted at a time on the stack.
+const BATCH: usize = 16 << 10;
+
+/// A cheap handle to a run of bytes, any part of which can be produced on demand.
+#[derive(Clone, Debug)]
+pub struct Data {
+    len: u64,
+    recipe: Arc<Recipe>,
+}
+
+#[derive(Debug)]
+enum Recipe {
+    Memory(Vec<u8>),
+    File(Arc<Source>, u64),
+    Part(Data, u64),
+    /// Each part with the offset at which it ends.
+    Joined(Vec<(u64, Data)>),
+    Repeated(Data),
+    /// Numbers `stride` bytes apart, as float32.
+    Decoded {
+        numbers: Data,
+        encoding: Encoding,
+        stride: usize,
+    },
+    Scaled(Data, Channels, Vec<f32>),
+    Halved(Data),
+}
+
+/// How a file stores a little-endian floating-point number.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Encoding {
+    Half,
+    Float,
+    Double,
+}
+
+impl Encoding {
+    pub fn size(self) -> usize {
+        match self {
+            Self::Half => 2,
+            Self::Float => 4,
+            Self::Double => 8,
+        }
+    }
+
+    fn decode(self, b: &[u8]) -> f32 {
+        match self {
+            Self::Half => f16::from_le_bytes([b[0], b[1]]).to_f32(),
+            Self::Float => f32::from_le_bytes([b[0], b[1], b[2], b[3]]),
+            Self::Double => b.first_chunk().map_or(0.0, |bytes| f64::from_le_bytes(*bytes) as f32),
+        }
+    }
+
+    pub fn encode(self, value: f32, out: &mut Vec<u8>) {
+        match self {
+            Self::Half => out.extend(f16::from_f32(value).to_le_bytes()),
+            Self::Float => out.extend(value.to_le_bytes()),
+            Self::Double => out.extend(f64::from(value).to_le_bytes()),
+        }
+    }
+}
+
+/// Which output channel element `i` of a weight belongs to: `i / group × cycle + i / run % cycle`.
+#[derive(Clone, Copy, Debug)]
+pub struct Channels {
+    /// Neighbouring elements of one channel.
+    pub run: u64,
+    /// Channels that take turns within a group.
+    pub cycle: u64,
+    /// Elements in a group.
+    pub group: u64,
+}
+
+impl From<Vec<u8>> for Data {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::new(bytes.len() as u64, Recipe::Memory(bytes))
+    }
+}
+
+impl Data {
+    fn new(len: u64, recipe: Recipe) -> Self {
+        Self { len, recipe: Arc::new(recipe) }
+    }
+
+    pub fn from_file(source: &Arc<Source>, range: Range<u64>) -> Self {
+        Self::new(range.end - range.start, Recipe::File(source.clone(), range.start))
+    }
+
+    pub fn from_floats(values: &[f32]) -> Self {
+        values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>().into()
+    }
+
+    /// `count` copies of one float.
+    pub fn filled(value: f32, count: u64) -> Self {
+        Self::from_floats(&[value]).repeated(count.saturating_mul(4))
+    }
+
+    pub fn joined(parts: impl IntoIterator<Item = Data>) -> Self {
+        let (mut len, mut ends) = (0, Vec::new());
+        for part in parts.into_iter().filter(|part| part.len > 0) {
+            len += part.len;
+            ends.push((len, part));
+        }
+        match &ends[..] {
+            [(_, only)] => only.clone(),
+            _ => Self::new(len, Recipe::Joined(ends)),
+        }
+    }
+
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn part(&self, range: Range<u64>) -> Self {
+        match &*self.recipe {
+            Recipe::File(source, start) => Self::from_file(source, start + range.start..start + range.end),
+            _ => Self::new(range.end - range.start, Recipe::Part(self.clone(), range.start)),
+        }
+    }
+
+    /// These bytes over and over, up to `len` bytes.
+    pub fn repeated(self, len: u64) -> Self {
+        Self::new(len, Recipe::Repeated(self))
+    }
+
+    /// The numbers that start every `stride` bytes, as float32.
+    pub fn decoded(self, encoding: Encoding, stride: usize) -> Self {
+        if (encoding, stride) == (Encoding::Float, 4) {
+            return self;
+        }
+        let count = (self.len + (stride - encoding.size()) as u64) / stride as u64;
+        Self::new(count * 4, Recipe::Decoded { numbers: self, encoding, stride })
+    }
+
+    /// Floats, each multiplied by its channel's factor.
+    pub fn scaled(self, channels: Channels, factors: Vec<f32>) -> Self {
+        Self::new(self.len, Recipe::Scaled(self, channels, factors))
+    }
+
+    /// Floats, all multiplied by one factor.
+    pub fn times(self, factor: f32) -> Self {
+        if factor == 1.0 {
+            self
+        } else {
+            self.scaled(Channels { run: u64::MAX, cycle: 1, group: u64::MAX }, vec![factor])
+        }
+    }
+
+    /// Floats as float16.
+    pub fn halved(self) -> Self {
+        Self::new(self.len / 2, Recipe::Halved(self))
+    }
+
+    pub fn in_memory(&self) -> Option<&[u8]> {
+        match &*self.recipe {
+            Recipe::Memory(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    /// The file and offset, if these bytes stand in one as they are.
+    pub(super) fn in_file(&self) -> Option<(&Source, u64)> {
+        match &*self.recipe {
+            Recipe::File(source, offset) => Some((source, *offset)),
+            _ => None,
+        }
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.len as usize];
+        self.read(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub fn to_floats(&self) -> Result<Vec<f32>> {
+        let mut floats = vec![0.0; self.len as usize / 4];
+        self.read_floats(0, &mut floats)?;
+        Ok(floats)
+    }
+
+    fn read_floats(&self, first: u64, floats: &mut [f32]) -> Result<()> {
+        self.read(first * 4, bytemuck::cast_slice_mut(floats))?;
+        floats.iter_mut().for_each(|value| *value = f32::from_bits(u32::from_le(value.to_bits())));
+        Ok(())
+    }
+
+    /// Shows `visit` the floats, a chunk at a time.
+    pub fn for_each_floats(&self, mut visit: impl FnMut(&[f32])) -> Result<()> {
+        let count = self.len / 4;
+        let mut buffer = vec![0.0; count.min(CHUNK as u64 / 4) as usize];
+        for first in (0..count).step_by(CHUNK / 4) {
+            let floats = &mut buffer[..(count - first).min(CHUNK as u64 / 4) as usize];
+            self.read_floats(first, floats)?;
+            visit(floats);
+        }
+        Ok(())
+    }
+
+    /// Fills `out` from `offset` on. Both must fall on whole numbers of the data's type.
+    pub fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
+        match &*self.recipe {
+            Recipe::Memory(bytes) => out.copy_from_slice(&bytes[offset as usize..][..out.len()]),
+            Recipe::File(source, start) => source.read_at(start + offset, out)?,
+            Recipe::Part(whole, start) => whole.read(start + offset, out)?,
+            Recipe::Joined(parts) => {
+                let first = parts.partition_point(|(end, _)| *end <= offset);
+                for (end, part) in &parts[first..] {
+                    if out.is_empty() {
+                        break;
+                    }
+                    let (now, rest) = out.split_at_mut(((end - offset).min(out.len() as u64)) as usize);
+                    part.read(offset + part.len - end, now)?;
+                    (offset, out) = (*end, rest);
+                }
+            }
+            Recipe::Repeated(pattern) => read_repeated(pattern, offset, out)?,
+            Recipe::Decoded { numbers, encoding, stride } => {
+                for (index, out) in out.chunks_mut(CHUNK).enumerate() {
+                    let mut stored = vec![0; (out.len() / 4 - 1) * stride + encoding.size()];
+                    numbers.read((offset + (index * CHUNK) as u64) / 4 * *stride as u64, &mut stored)?;
+                    for (out, number) in out.as_chunks_mut().0.iter_mut().zip(stored.chunks(*stride)) {
+                        *out = encoding.decode(number).to_le_bytes();
+                    }
+                }
+            }
+            Recipe::Scaled(floats, channels, factors) => {
+                floats.read(offset, out)?;
+                scale(out.as_chunks_mut().0, offset / 4, *channels, factors);
+            }
+            Recipe::Halved(floats) => {
+                let (mut wide, mut narrow) = ([0.0; BATCH], [f16::ZERO; BATCH]);
+                for (index, out) in out.chunks_mut(BATCH * 2).enumerate() {
+                    let count = out.len() / 2;
+                    floats.read_floats(offset / 2 + (index * BATCH) as u64, &mut wide[..count])?;
+                    narrow[..count].convert_from_f32_slice(&wide[..count]);
+                    out.as_chunks_mut().0.iter_mut().zip(&narrow).for_each(|(out, half)| *out = half.to_le_bytes());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn read_repeated(pattern: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
+    if out.is_empty() {
+        return Ok(());
+    }
+    let phase = offset % pattern.len;
+    let period = pattern.len.min(out.len() as u64) as usize;
+    let (tail, head) = out[..period].split_at_mut((pattern.len - phase).min(period as u64) as usize);
+    pattern.read(phase, tail)?;
+    pattern.read(0, head)?;
+    let mut filled = period;
+    while filled < out.len() {
+        let more = filled.min(out.len() - filled);
+        out.copy_within(..more, filled);
+        filled += more;
+    }
+    Ok(())
+}
+
+/// Works on bytes because a blob in a file is rarely aligned for `f32`.
+fn scale(mut floats: &mut [[u8; 4]], mut index: u64, Channels { run, cycle, group }: Channels, factors: &[f32]) {
+    let multiply = |bytes: &mut [u8; 4], factor: f32| *bytes = (f32::from_le_bytes(*bytes) * factor).to_le_bytes();
+    while !floats.is_empty() {
+        let channel = (index / group * cycle + index / run % cycle) as usize;
+        let stretch = if run == 1 { cycle - index % cycle } else { run - index % run };
+        let (now, rest) = floats.split_at_mut(stretch.min(floats.len() as u64) as usize);
+        if run == 1 {
+            now.iter_mut().zip(&factors[channel..]).for_each(|(bytes, factor)| multiply(bytes, *factor));
+        } else {
+            let factor = factors[channel];
+            now.iter_mut().for_each(|bytes| multiply(bytes, factor));
+        }
+        (floats, index) = (rest, index + stretch);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_window_of_a_recipe_equals_that_window_of_the_whole() {
+        let counting = Data::from_floats(&[1.0, 2.0, 3.0]).repeated(8 * 4);
+        let data = Data::joined([counting, Data::filled(5.0, 4)])
+            .scaled(Channels { run: 2, cycle: 2, group: 8 }, vec![1.0, 10.0, 100.0, 1000.0]);
+        let whole = [1.0, 2.0, 30.0, 10.0, 2.0, 3.0, 10.0, 20.0, 500.0, 500.0, 5000.0, 5000.0];
+        for start in 0..whole.len() {
+            for end in start..=whole.len() {
+                let window = data.part(start as u64 * 4..end as u64 * 4);
+                assert_eq!(window.to_floats().unwrap(), whole[start..end]);
+                assert_eq!(window.halved().decoded(Encoding::Half, 2).to_floats().unwrap(), whole[start..end]);
+            }
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! The operations that networks are made of.
+
+use super::{Attrs, Builder, Var};
+use crate::graph::{Attr, DType, Dim, Value};
+
+/// Sequences up to this length are unrolled, which every engine can run. Longer or dynamic ones use Scan.
+const MAX_UNROLLED: i64 = 2048;
+
+/// A sliding window, with one entry per spatial axis.
+#[derive(Clone, Debug)]
+pub struct Window {
+    pub kernel: Vec<i64>,
+    pub stride: Vec<i64>,
+    pub dilation: Vec<i64>,
+    pub pad_before: Vec<i64>,
+    pub pad_after: Vec<i64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pool {
+    Max,
+    /// The divisor counts the padding.
+    AverageWithPadding,
+    AverageOfInside,
+}
+
+impl Window {
+    /// With no dilation, and the same padding on both sides.
+    pub fn new(kernel: &[i64], stride: &[i64], pad: &[i64]) -> Self {
+        let (kernel, stride, dilation) = (kernel.to_vec(), stride.to_vec(), vec![1; kernel.len()]);
+        Self { kernel, stride, dilation, pad_before: pad.to_vec(), pad_after: pad.to_vec() }
+    }
+
+    /// The kernel's reach along an axis.
+    pub fn extent(&self, axis: usize) -> i64 {
+        (self.kernel[axis] - 1).saturating_mul(self.dilation[axis]).saturating_add(1)
+    }
+
+    fn attrs(&self) -> Attrs {
+        vec![
+            ("kernel_shape", Attr::Ints(self.kernel.clone())),
+            ("strides", Attr::Ints(self.stride.clone())),
+            ("pads", Attr::Ints([&self.pad_before[..], &self.pad_after].concat())),
+        ]
+    }
+}
+
+impl<'g> Var<'g> {
+    fn convolve(self, op: &'static str, weight: Self, bias: Option<Self>, window: &Window, group: i64) -> Self {
+        let mut attrs = window.attrs();
+        attrs.extend([("dilations", Attr::Ints(window.dilation.clone())), ("group", Attr::Int(group))]);
+        self.g.emit(op, &[self, weight, bias.unwrap_or(self.g.absent())], attrs)
+    }
+
+    pub fn conv(self, weight: Self, bias: Option<Self>, window: &Window, group: i64) -> Self {
+        self.convolve("Conv", weight, bias, window, group)
+    }
+
+    pub fn conv_transpose(self, weight: Self, bias: Option<Self>, window: &Window, group: i64) -> Self {
+        self.convolve("ConvTranspose", weight, bias, window, group)
+    }
+
+    /// Always rounds the size down: engines disagree about `ceil_mode`.
+    pub fn pool(self, kind: Pool, window: &Window) -> Self {
+        let mut attrs = window.attrs();
+        if kind == Pool::Max {
+            return self.g.emit("MaxPool", &[self], attrs);
+        }
+        attrs.push(("count_include_pad", Attr::Int((kind == Pool::AverageWithPadding).into())));
+        self.g.emit("AveragePool", &[self], attrs)
+    }
+
+    /// The maxima, and their positions counted through the whole tensor.
+    pub fn max_pool_with_positions(self, window: &Window) -> (Self, Self) {
+        let outputs = self.g.emit_all("MaxPool", &[self], window.attrs(), 2);
+        (outputs[0], outputs[1])
+    }
+
+    /// `x·Wᵀ + b` on the last axis; `x·W + b` if the weight is stored `inputs_first`.
+    pub fn linear(self, weight: Self, bias: Option<Self>, inputs_first: bool) -> Self {
+        let last = self.rank().saturating_sub(1);
+        let inputs = [self.merge_axes(0, last), weight, bias.unwrap_or(self.g.absent())];
+        let product = self.g.emit("Gemm", &inputs, vec![("transB", Attr::Int((!inputs_first).into()))]);
+        product.reshape(&self.shape_with(last, product.dim(1)))
+    }
+
+    /// `scale · (x − mean) / √(variance + epsilon) + shift` for each channel.
+    pub fn batch_norm(self, [scale, shift, mean, variance]: [Self; 4], epsilon: f32) -> Self {
+        self.g.emit(
+            "BatchNormalization",
+            &[self, scale, shift, mean, variance],
+            vec![("epsilon", Attr::Float(epsilon))],
+        )
+    }
+
+    /// Local response normalisation across channels.
+    pub fn lrn(self, size: i64, alpha: f32, beta: f32, bias: f32) -> Self {
+        let floats = [("alpha", alpha), ("beta", beta), ("bias", bias)].map(|(name, value)| (name, Attr::Float(value)));
+        self.g.emit("LRN", &[self], floats.into_iter().chain([("size", Attr::Int(size))]).collect())
+    }
+
+    fn resize(self, scales: Self, sizes: Self, modes: &[(&'static str, &str)]) -> Self {
+        // Before opset 13 the unused inputs must be there, as empty tensors.
+        let unused = if self.g.opset < 13 { self.g.floats(&[0], &[]) } else { self.g.absent() };
+        let scales = if scales.id == self.g.absent().id { unused } else { scales };
+        let attrs = modes.iter().map(|(name, mode)| (*name, Attr::Text((*mode).into()))).collect();
+        self.g.emit("Resize", &[self, unused, scales, sizes], attrs)
+    }
+
+    /// Bilinear, with the corner pixels of input and output on each other.
+    pub fn resize_aligned(self, height: Dim, width: Dim) -> Self {
+        let sizes = self.g.sizes(&[self.dim(0), self.dim(1), height, width]);
+        self.resize(self.g.absent(), sizes, &[("mode", "linear"), ("coordinate_transformation_mode", "align_corners")])
+    }
+
+    /// Makes a square of each pixel.
+    pub fn repeat_pixels(self, times: i64) -> Self {
+        let modes = [("mode", "nearest"), ("coordinate_transformation_mode", "asymmetric"), ("nearest_mode", "floor")];
+        self.resize(self.g.floats(&[4], &[1.0, 1.0, times as f32, times as f32]), self.g.absent(), &modes)
+    }
+
+    /// An LSTM from a zero state over (T, N, I), giving (T, N, U). Gates are ordered input, output, forget, candidate.
+    pub fn lstm(self, input_weight: Self, recurrent_weight: Self, bias: Self, units: i64) -> Self {
+        let inputs = [self, input_weight, recurrent_weight, bias];
+        self.g.emit("LSTM", &inputs, vec![("hidden_size", Attr::Int(units))]).squeeze(1)
+    }
+
+    /// Greedy suppression among these boxes (B, K, 4), by `scores` (B, 1, K). A box is dropped if its score is not
+    /// above `least_score`, or its overlap with a better one is above `overlap`. Gives rows of (b, 0, k).
+    pub fn suppress(self, scores: Self, most: impl Into<Dim>, overlap: f32, least_score: f32) -> Self {
+        let g = self.g;
+        let limits = [g.sizes(&[most.into()]), g.floats(&[1], &[overlap]), g.floats(&[1], &[least_score])];
+        g.emit("NonMaxSuppression", &[&[self, scores], &limits[..]].concat(), vec![])
+    }
+}
+
+impl Builder {
+    /// Runs `step(states, items)` along the first axis of `sequences`. It returns the new states and one output.
+    /// Gives the last states, and the outputs stacked.
+    pub fn scan<'g>(
+        &'g self,
+        mut states: Vec<Var<'g>>,
+        sequences: &[Var<'g>],
+        step: impl Fn(&[Var<'g>], &[Var<'g>]) -> (Vec<Var<'g>>, Var<'g>),
+    ) -> (Vec<Var<'g>>, Var<'g>) {
+        let length = sequences[0].dim(0);
+        let item_shape = |sequence: &Var| sequence.shape().into_iter().skip(1).collect::<Vec<_>>();
+        if let Some(length @ 1..=MAX_UNROLLED) = length.known() {
+            let mut outputs = Vec::new();
+            for at in 0..length {
+                let at = self.scalar(DType::INT64, at as f32);
+                let output;
+                (states, output) = step(&states, &sequences.iter().map(|all| all.gather(0, at)).collect::<Vec<_>>());
+                outputs.push(output.unsqueeze(&[0]));
+            }
+            return (states, self.concat(&outputs, 0));
+        }
+
+        let mut shapes = Vec::new();
+        let body = self.subgraph(|| {
+            let input = |name, shape| self.input(&self.scoped(name), DType::FLOAT, shape);
+            let carried: Vec<_> = states.iter().map(|state| input("state", state.shape())).collect();
+            let items: Vec<_> = sequences.iter().map(|sequence| input("item", item_shape(sequence))).collect();
+            let (mut outputs, output) = step(&carried, &items);
+            shapes =
+                outputs.iter().map(|state| state.shape()).chain([[vec![length], output.shape()].concat()]).collect();
+            outputs.push(output);
+            ([carried, items].concat(), outputs)
+        });
+        let attrs = vec![("body", Attr::Graph(Box::new(body))), ("num_scan_inputs", Attr::Int(sequences.len() as i64))];
+        let mut outputs = self.emit_all("Scan", &[&states, sequences].concat(), attrs, shapes.len());
+        for (output, shape) in outputs.iter().zip(shapes) {
+            let value =
+                Value { name: self.scoped("Scan"), dtype: DType::FLOAT, shape: Some(shape), ..Value::default() };
+            self.edit(|values, _| values[output.id] = value);
+        }
+        let stacked = outputs.pop().unwrap_or(self.absent());
+        (outputs, stacked)
+    }
+}

@@ -1,0 +1,76 @@
+//! Caffe to ONNX.
+
+use std::path::Path;
+
+use super::verify::verify_conversion;
+use crate::convert::{Converted, Model, Options, Summary};
+use crate::{Result, onnx};
+
+/// Converts a Caffe model and writes it to `output`, whole or not at all.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let output = folder.path().join("edges.onnx");
+/// let summary = caffe2onnx::convert("examples/edges.prototxt", "examples/edges.caffemodel", &output, &Default::default())?;
+/// assert_eq!(summary.outputs[0].name, "prob");
+/// # Ok::<(), caffe2onnx::Error>(())
+/// ```
+pub fn convert(
+    prototxt: impl AsRef<Path>,
+    caffemodel: impl AsRef<Path>,
+    output: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Summary> {
+    write(&Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?, output.as_ref(), options)
+}
+
+/// Converts a Caffe model, and returns the ONNX file's bytes. The model must be under 2 GiB.
+pub fn convert_to_bytes(
+    prototxt: impl AsRef<Path>,
+    caffemodel: impl AsRef<Path>,
+    options: &Options,
+) -> Result<(Vec<u8>, Summary)> {
+    let model = convert_lazily(prototxt, caffemodel, options)?;
+    let (summary, mut bytes) = (model.summary.clone(), vec![0; model.summary.bytes as usize]);
+    model.fill(&mut bytes)?;
+    Ok((bytes, summary))
+}
+
+/// A converted model whose bytes have not been produced yet.
+pub struct Pending {
+    /// Its `bytes` is the length of the buffer that [`Self::fill`] needs.
+    pub summary: Summary,
+    stream: crate::files::Stream,
+}
+
+impl Pending {
+    /// Writes the ONNX file's bytes into `buffer`.
+    pub fn fill(self, buffer: &mut [u8]) -> Result<()> {
+        ensure!(buffer.len() as u64 == self.stream.len(), "the buffer must hold {} bytes", self.stream.len());
+        self.stream.fill(buffer)
+    }
+}
+
+/// [`convert_to_bytes`] in two steps, for a caller that brings its own buffer.
+pub fn convert_lazily(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, options: &Options) -> Result<Pending> {
+    if options.external_data {
+        return Err(error!("a model with external data is two files").remedy("give an output path"));
+    }
+    let Converted { graph, summary, .. } = build(&Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?, options)?;
+    let stream = onnx::encode_within_limit(&graph)?;
+    Ok(Pending { summary: Summary { bytes: stream.len(), ..summary }, stream })
+}
+
+fn build(model: &Model, options: &Options) -> Result<Converted> {
+    let mut converted = model.convert(options)?;
+    if options.verify {
+        converted.summary.verification = Some(verify_conversion(model, &converted, options)?.require()?);
+    }
+    Ok(converted)
+}
+
+pub(super) fn write(model: &Model, output: &Path, options: &Options) -> Result<Summary> {
+    let Converted { graph, summary, data_files, .. } = build(model, options)?;
+    let inputs: Vec<&Path> = model.files().chain(options.files()).chain(data_files.iter().map(AsRef::as_ref)).collect();
+    Ok(summary.written(onnx::save(&graph, output, options.external_data, &inputs)?))
+}

@@ -1,0 +1,279 @@
+//! What is in a prototxt, a caffemodel, a mean file or an ONNX file.
+
+mod dot;
+mod survey;
+mod work;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+pub(crate) use self::survey::Survey;
+use self::survey::window_parameters;
+use crate::Result;
+use crate::caffe::Definition;
+use crate::caffe::mean::{is_mean_file, mean_from};
+use crate::caffe::weights::{Blob, Weights};
+use crate::convert::{Extent, Model, Options, Summary, TensorInfo};
+use crate::files::{Source, mixups};
+use crate::graph::{Attr, Graph, Node, ValueId};
+use crate::words::join;
+
+/// The contents of one file, or of a prototxt with its caffemodel.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// `net`, `weights`, `mean` or `onnx`.
+    pub kind: &'static str,
+    /// The net's name, or else the file's.
+    pub name: String,
+    /// For an ONNX file, its nodes.
+    pub layers: Vec<LayerInfo>,
+    /// Of a net or an ONNX file.
+    pub inputs: Vec<TensorInfo>,
+    /// Likewise.
+    pub outputs: Vec<TensorInfo>,
+    /// The number of learned values.
+    pub weight_count: u64,
+    /// Summed over the layers for which they are known.
+    pub multiply_adds: u64,
+    /// Of an ONNX file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub opset: Option<i64>,
+    /// Of a mean file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean: Option<MeanInfo>,
+}
+
+/// A layer, or a node of an ONNX file.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct LayerInfo {
+    /// Its name.
+    pub name: String,
+    /// Its type.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The blobs that it reads.
+    pub bottoms: Vec<String>,
+    /// The blobs that it writes.
+    pub tops: Vec<TensorInfo>,
+    /// Kernel, stride, pad, group and the like, as (name, value).
+    #[serde(serialize_with = "as_map")]
+    pub parameters: Vec<(String, String)>,
+    /// Its blobs.
+    pub weights: Vec<WeightInfo>,
+    /// Of convolutions and matrix products, if the shapes are fixed.
+    pub multiply_adds: Option<u64>,
+    /// False for a type that cannot be converted.
+    pub supported: bool,
+    /// What keeps it from being converted.
+    pub problem: Option<String>,
+}
+
+/// One of a layer's blobs.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct WeightInfo {
+    /// Its shape.
+    pub shape: Vec<i64>,
+    /// Its number of values.
+    pub count: u64,
+    /// What its values are like, if they were read.
+    #[serde(flatten)]
+    pub range: Option<ValueRange>,
+}
+
+/// The extremes of a blob.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ValueRange {
+    /// The least value that is not NaN.
+    pub min: f32,
+    /// The greatest.
+    pub max: f32,
+    /// How many are NaN.
+    pub nan: u64,
+}
+
+/// A mean file.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MeanInfo {
+    /// Its shape.
+    pub shape: Vec<usize>,
+    /// The mean of each channel.
+    pub channel_means: Vec<f32>,
+}
+
+fn as_map<S: serde::Serializer>(pairs: &[(String, String)], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map(pairs.iter().map(|(name, value)| (name, value)))
+}
+
+/// Describes each file, telling their kinds by their contents. One prototxt and one caffemodel count as one net.
+/// The values of weights are read only if `with_ranges`.
+///
+/// ```
+/// let found = caffe2onnx::inspect(&["examples/edges.prototxt"], &Default::default(), false)?;
+/// assert_eq!(found[0].layers[1].weights[0].shape, [2, 1, 3, 3]);
+/// # Ok::<(), caffe2onnx::Error>(())
+/// ```
+pub fn inspect(files: &[impl AsRef<Path>], options: &Options, with_ranges: bool) -> Result<Vec<Inspection>> {
+    let (mut found, mut definitions, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+    for path in files {
+        let source = Source::open(path.as_ref())?;
+        match source.head()? {
+            head if mixups::is_text(&head) => definitions.push(Definition::from_source(&source)?),
+            _ if is_mean_file(&source)? => found.push(of_mean(&source)?),
+            head if head[0] == 0x08 => found.push(of_onnx(&crate::onnx::read_source(&source)?.graph, source.path())),
+            _ => weights.push(Weights::from_source(source)?),
+        }
+    }
+    let mut partner = if (definitions.len(), weights.len()) == (1, 1) { weights.pop() } else { None };
+    for definition in definitions {
+        found.push(of_net(&Model { definition, weights: partner.take() }, options, with_ranges)?);
+    }
+    for weights in weights {
+        found.push(of_weights(&weights, with_ranges)?);
+    }
+    Ok(found)
+}
+
+impl Inspection {
+    fn new(kind: &'static str, name: &str, path: &Path, layers: Vec<LayerInfo>) -> Self {
+        let name = if name.is_empty() { path.display().to_string() } else { name.to_owned() };
+        let weight_count =
+            layers.iter().flat_map(|layer| &layer.weights).map(|weight| weight.count).fold(0, u64::saturating_add);
+        let multiply_adds = layers.iter().filter_map(|layer| layer.multiply_adds).fold(0, u64::saturating_add);
+        Self { kind, name, layers, weight_count, multiply_adds, ..Self::default() }
+    }
+}
+
+impl WeightInfo {
+    fn of(dims: &[i64]) -> Self {
+        Self {
+            shape: dims.to_vec(),
+            count: dims.iter().fold(1, |count, &size| count.saturating_mul(size as u64)),
+            range: None,
+        }
+    }
+}
+
+fn add_ranges<'a>(layers: &mut [LayerInfo], blobs: impl Iterator<Item = &'a Blob>) -> Result<()> {
+    let pairs: Vec<_> = layers
+        .iter_mut()
+        .flat_map(|layer| &mut layer.weights)
+        .zip(blobs)
+        .filter(|(_, blob)| !blob.is_missing())
+        .collect();
+    pairs.into_par_iter().try_for_each(|(info, blob)| {
+        // Independent lanes let the compiler use vector instructions. A NaN fails both comparisons.
+        const LANES: usize = 16;
+        let (mut least, mut most, mut nan) = ([f32::INFINITY; LANES], [f32::NEG_INFINITY; LANES], 0);
+        blob.data.for_each_floats(|floats| {
+            nan += floats.iter().map(|value| u32::from(value.is_nan())).sum::<u32>() as u64;
+            for row in floats.chunks(LANES) {
+                for ((least, most), &value) in least.iter_mut().zip(&mut most).zip(row) {
+                    (*least, *most) =
+                        (if value < *least { value } else { *least }, if value > *most { value } else { *most });
+                }
+            }
+        })?;
+        let (min, max) =
+            (least.into_iter().fold(f32::INFINITY, f32::min), most.into_iter().fold(f32::NEG_INFINITY, f32::max));
+        info.range = Some(if min <= max {
+            ValueRange { min, max, nan }
+        } else {
+            ValueRange { min: f32::NAN, max: f32::NAN, nan }
+        });
+        Ok(())
+    })
+}
+
+fn of_net(model: &Model, options: &Options, with_ranges: bool) -> Result<Inspection> {
+    let Survey { mut layers, steps, inputs, outputs, .. } = Survey::of(model, options)?;
+    if with_ranges && model.weights.is_some() {
+        add_ranges(&mut layers, steps.iter().flat_map(|step| &step.weights))?;
+    }
+    Ok(Inspection { inputs, outputs, ..Inspection::new("net", &model.definition.name, &model.definition.path, layers) })
+}
+
+fn of_weights(weights: &Weights, with_ranges: bool) -> Result<Inspection> {
+    let info = |layer: &crate::caffe::weights::StoredLayer| {
+        let (convolution, pooling) = weights.stored_parameters(layer);
+        let tensor = |name: &String| TensorInfo { name: name.clone(), dtype: "float32".into(), shape: None };
+        let (bottoms, tops) = weights.stored_wiring(layer);
+        LayerInfo {
+            name: layer.name.clone(),
+            kind: layer.kind.clone(),
+            bottoms,
+            tops: tops.iter().map(tensor).collect(),
+            parameters: window_parameters(convolution.as_ref(), pooling.as_ref()),
+            weights: layer.blobs.iter().map(|blob| WeightInfo::of(&blob.dims)).collect(),
+            supported: true,
+            problem: layer.blobs.iter().find_map(|blob| blob.check().err()).map(|error| error.cause().to_owned()),
+            multiply_adds: None,
+        }
+    };
+    let mut layers: Vec<_> = weights.layers.iter().map(info).collect();
+    if with_ranges {
+        add_ranges(&mut layers, weights.layers.iter().flat_map(|layer| &layer.blobs))?;
+    }
+    Ok(Inspection::new("weights", "", weights.path(), layers))
+}
+
+fn of_mean(source: &Arc<Source>) -> Result<Inspection> {
+    let mean = mean_from(source)?;
+    let average = |values: ndarray::ArrayViewD<f32>| {
+        (values.iter().map(|&value| f64::from(value)).sum::<f64>() / values.len() as f64) as f32
+    };
+    let channel_means = if matches!(mean.ndim(), 0 | 2) {
+        vec![average(mean.view())]
+    } else {
+        mean.outer_iter().map(average).collect()
+    };
+    Ok(Inspection {
+        mean: Some(MeanInfo { shape: mean.shape().to_vec(), channel_means }),
+        ..Inspection::new("mean", "", source.path(), Vec::new())
+    })
+}
+
+fn of_onnx(graph: &Graph, path: &Path) -> Inspection {
+    let values = &graph.values;
+    let info = |node: &Node| {
+        let present = |ids: &'_ [ValueId]| {
+            ids.iter().filter(|&&id| id != ValueId::ABSENT).map(|&id| &values[id]).collect::<Vec<_>>()
+        };
+        let (constants, computed): (Vec<_>, Vec<_>) =
+            present(&node.inputs).into_iter().partition(|value| value.tensor.is_some());
+        let weights =
+            constants.iter().filter_map(|value| value.tensor.as_ref()).filter(|tensor| !tensor.dtype.is_index());
+        let parameter = |attribute: &crate::graph::Attribute| match &attribute.value {
+            Attr::Int(value) => Some((attribute.name.to_string(), value.to_string())),
+            Attr::Ints(list) if list.len() <= 8 => Some((attribute.name.to_string(), join(list, ","))),
+            Attr::Text(text) => Some((attribute.name.to_string(), format!("{text:.40}"))),
+            _ => None,
+        };
+        let tensor = |value: &crate::graph::Value| TensorInfo {
+            name: value.name.clone(),
+            dtype: value.dtype.to_string(),
+            shape: value.shape.as_deref().map(Extent::of),
+        };
+        LayerInfo {
+            name: node.name.clone(),
+            kind: node.op.to_string(),
+            bottoms: computed.iter().map(|value| value.name.clone()).collect(),
+            tops: present(&node.outputs).into_iter().map(tensor).collect(),
+            parameters: node.attributes.iter().filter_map(parameter).collect(),
+            weights: weights.map(|tensor| WeightInfo::of(&tensor.dims)).collect(),
+            multiply_adds: work::multiply_adds(std::slice::from_ref(node), values),
+            supported: true,
+            problem: None,
+        }
+    };
+    let Summary { inputs, outputs, .. } = Summary::of(graph);
+    let described = Inspection::new("onnx", graph.body.rest.name(), path, graph.body.nodes.iter().map(info).collect());
+    Inspection { inputs, outputs, opset: Some(graph.opset), ..described }
+}

@@ -1,0 +1,9 @@
+//! The library's public functions, one file for each thing that a user asks for.
+
+pub mod batch;
+pub mod convert;
+pub mod inspect;
+pub mod net;
+pub mod rewrite;
+pub mod verify;
+pub mod weights;

@@ -1,0 +1,51 @@
+//! ONNX to ONNX.
+
+use std::path::Path;
+
+use super::verify::verify_rewrite;
+use crate::convert::Summary;
+use crate::graph::Graph;
+use crate::run::Feed;
+use crate::{Result, onnx, passes};
+
+/// The options of a rewrite.
+#[derive(Clone, Debug, Default)]
+pub struct RewriteOptions {
+    /// The passes to run, in order. If `None`, the default ones.
+    pub passes: Option<Vec<String>>,
+    /// Compares the result with the original before it is written. Needs the `engine` feature.
+    pub verify: bool,
+    /// The error that verification allows, relative to an output's largest magnitude.
+    pub tolerance: Option<f64>,
+    /// Inputs for verification, in place of random ones.
+    pub feeds: Vec<Feed>,
+}
+
+/// Runs passes on any ONNX file. What they do not touch survives.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let (literal, folded) = (folder.path().join("literal.onnx"), folder.path().join("folded.onnx"));
+/// let options = caffe2onnx::Options { optimize: false, ..Default::default() };
+/// let before = caffe2onnx::convert("examples/edges.prototxt", "examples/edges.caffemodel", &literal, &options)?;
+/// let after = caffe2onnx::rewrite(&literal, &folded, &Default::default())?;
+/// assert!(after.nodes < before.nodes);
+/// # Ok::<(), caffe2onnx::Error>(())
+/// ```
+pub fn rewrite(input: impl AsRef<Path>, output: impl AsRef<Path>, options: &RewriteOptions) -> Result<Summary> {
+    let input = input.as_ref();
+    let onnx::Loaded { mut graph, data_files } = onnx::read(input)?;
+    let summary = rewrite_graph(&mut graph, options).map_err(|error| error.in_file(input))?;
+    let inputs: Vec<&Path> = data_files.iter().map(AsRef::as_ref).chain([input]).collect();
+    Ok(summary.written(onnx::save(&graph, output.as_ref(), !data_files.is_empty(), &inputs)?))
+}
+
+pub(crate) fn rewrite_graph(graph: &mut Graph, options: &RewriteOptions) -> Result<Summary> {
+    let selected = passes::select(options.passes.as_deref().unwrap_or(&["default".to_owned()]))?;
+    let original = options.verify.then(|| graph.clone());
+    let passes = passes::run(graph, &selected)?;
+    graph.settle();
+    onnx::check(graph)?;
+    let verification = original.map(|original| verify_rewrite(&original, graph, options)?.require()).transpose()?;
+    Ok(Summary { passes, verification, ..Summary::of(graph) })
+}

@@ -1,0 +1,120 @@
+//! Layers that map each element on its own.
+
+use super::context::fixed;
+use super::{Layer, Tops, param};
+use crate::Result;
+use crate::graph::{DType, Var};
+
+pub fn abs_val<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x().apply("Abs")])
+}
+
+pub fn sigmoid<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x().apply("Sigmoid")])
+}
+
+pub fn tanh<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x().apply("Tanh")])
+}
+
+fn leaky_relu(x: Var, slope: f32) -> Var {
+    if slope == 0.0 { x.apply("Relu") } else { x.apply_with_alpha("LeakyRelu", slope) }
+}
+
+pub fn relu<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![leaky_relu(layer.x(), param(&layer.proto.relu_param).negative_slope())])
+}
+
+pub fn relu6<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let (p, x) = (param(&layer.proto.relu6_param), layer.x());
+    ensure!(p.n() >= 0.0, "`n` must not be negative");
+    Ok(vec![if p.negative_slope() == 0.0 {
+        x.clip(0.0, p.n())
+    } else {
+        leaky_relu(x, p.negative_slope()).at_most(p.n())
+    }])
+}
+
+pub fn prelu<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let (p, x) = (param(&layer.proto.prelu_param), layer.x());
+    layer.require_rank(0, 2)?;
+    let channels = if p.channel_shared() { 1 } else { fixed(&x.dim(1))? };
+    Ok(vec![x.with("PRelu", layer.weight("slope", &[channels], p.filler.as_ref())?.aligned(1, x.rank()))])
+}
+
+pub fn elu<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x().apply_with_alpha("Elu", param(&layer.proto.elu_param).alpha())])
+}
+
+/// `ln(1 + eˣ)`, in a form that cannot overflow on any engine.
+pub fn bnll<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let x = layer.x();
+    Ok(vec![x.apply("Relu") + x.apply("Abs").apply("Neg").apply("Softplus")])
+}
+
+pub fn mish<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x() * layer.x().apply("Softplus").apply("Tanh")])
+}
+
+pub fn swish<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x() * (layer.x() * param(&layer.proto.swish_param).beta()).apply("Sigmoid")])
+}
+
+pub fn clip<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = param(&layer.proto.clip_param);
+    let (Some(least), Some(most)) = (p.min, p.max) else { bail!("`clip_param` needs both min and max") };
+    Ok(vec![layer.x().clip(least, most.max(least))])
+}
+
+pub fn threshold<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Ok(vec![layer.x().above(param(&layer.proto.threshold_param).threshold()).cast(DType::FLOAT)])
+}
+
+/// `(scale·x + shift)^power`
+pub fn power<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let (p, x) = (param(&layer.proto.power_param), layer.x());
+    if p.power() * p.scale() == 0.0 {
+        return Ok(vec![layer.g.filled(DType::FLOAT, p.shift().powf(p.power()), &x.shape())]);
+    }
+    let base = x * p.scale() + p.shift();
+    Ok(vec![match p.power() {
+        1.0 => base,
+        2.0 => base * base,
+        0.5 => base.apply("Sqrt"),
+        power => base.with("Pow", power),
+    }])
+}
+
+/// The natural logarithm of a base, for which -1 means e.
+fn log_of_base(base: f32) -> Result<f32> {
+    ensure!(base == -1.0 || (base > 0.0 && base.is_finite()), "`base` must be positive, or -1 for e");
+    Ok(if base == -1.0 { 1.0 } else { base.ln() })
+}
+
+/// `base^(scale·x + shift)`
+pub fn exp<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = param(&layer.proto.exp_param);
+    let log_base = log_of_base(p.base())?;
+    Ok(vec![(layer.x() * (log_base * p.scale())).apply("Exp") * (log_base * p.shift()).exp()])
+}
+
+/// `log_base(scale·x + shift)`
+pub fn log<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = param(&layer.proto.log_param);
+    ensure!(p.base() != 1.0, "`base` cannot be 1");
+    Ok(vec![(layer.x() * p.scale() + p.shift()).apply("Log") * log_of_base(p.base())?.recip()])
+}
+
+pub fn dropout<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = param(&layer.proto.dropout_param);
+    if p.sample_weights_test() && p.dropout_ratio() != 0.0 {
+        return Err(error!("with `sample_weights_test` this Dropout stays random, so no graph can equal it")
+            .remedy("remove that field to get the mean of its results"));
+    }
+    if layer.is_training() && p.dropout_ratio() != 0.0 {
+        return Err(
+            error!("Dropout is random in the TRAIN `phase`, so no graph can equal it").remedy("use the TEST phase")
+        );
+    }
+    Ok(vec![if p.scale_train() { layer.x() } else { layer.x() * (1.0 - p.dropout_ratio()) }])
+}

@@ -1,0 +1,165 @@
+//! What a layer's function is given, and the checks that layers share.
+//!
+//! A message that names a field in backticks is shown at that field's line.
+
+use std::cell::{Cell, RefCell};
+
+use super::{Grid, Supply};
+use crate::Result;
+use crate::caffe::Phase;
+use crate::caffe::proto::LayerParameter;
+use crate::graph::{Builder, Dim, Var};
+use crate::words::list;
+
+/// A fork that changes a stock layer without leaving a trace in the files.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Dialect {
+    /// FaceBoxes: PriorBox repeats its boxes of size 32 and 64.
+    Faceboxes,
+    /// OpenVINO's Caffe: Interp multiplies the size by the zoom, and PriorBox keeps fractional sizes.
+    Openvino,
+    /// darknet2caffe: Pooling gives one more row and column when kernel minus stride is odd.
+    Darknet,
+}
+
+/// What Faster R-CNN's Python proposal layer takes from its configuration instead of the prototxt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProposalOptions {
+    /// How many of the best boxes enter suppression.
+    pub pre_nms: u32,
+    /// How many boxes leave it.
+    pub post_nms: u32,
+    /// The overlap above which a box is suppressed.
+    pub nms_threshold: f32,
+    /// The shortest side of a box, in pixels of the original image.
+    pub min_size: f32,
+}
+
+/// py-faster-rcnn's values for testing.
+impl Default for ProposalOptions {
+    fn default() -> Self {
+        Self { pre_nms: 6000, post_nms: 300, nms_threshold: 0.7, min_size: 16.0 }
+    }
+}
+
+/// The options that layers heed.
+pub struct Settings {
+    pub phase: Phase,
+    pub dialect: Option<Dialect>,
+    pub proposal: ProposalOptions,
+}
+
+pub struct Layer<'g> {
+    pub g: &'g Builder,
+    pub proto: &'g LayerParameter,
+    pub bottoms: Vec<Var<'g>>,
+    pub settings: &'g Settings,
+    pub supply: Supply<'g>,
+    /// One for each bottom.
+    pub grids: Vec<Grid>,
+    /// That of the tops, if the layer moves pixels in a known way.
+    pub top_grid: Cell<Option<Grid>>,
+    /// What the user should know about how the layer was read.
+    pub notes: RefCell<Vec<String>>,
+}
+
+impl<'g> Layer<'g> {
+    /// The first bottom.
+    pub fn x(&self) -> Var<'g> {
+        self.bottoms[0]
+    }
+
+    pub fn is_training(&self) -> bool {
+        self.proto.phase.map_or(self.settings.phase, |_| self.proto.phase().into()) == Phase::Train
+    }
+
+    pub fn speaks(&self, dialect: Dialect) -> bool {
+        self.settings.dialect == Some(dialect)
+    }
+
+    pub fn note(&self, note: impl Into<String>) {
+        self.notes.borrow_mut().push(note.into());
+    }
+
+    /// A bottom's name and shape, for messages.
+    pub fn describe(&self, bottom: usize) -> String {
+        format!("\"{}\" {}", self.proto.bottom[bottom], list(self.bottoms[bottom].shape()))
+    }
+
+    /// The shape of a bottom that must have `N` axes.
+    pub fn shape<const N: usize>(&self, bottom: usize) -> Result<[Dim; N]> {
+        self.bottoms[bottom]
+            .shape()
+            .try_into()
+            .map_err(|_| error!("the `bottom` {} must have {N} axes", self.describe(bottom)))
+    }
+
+    /// The shape of a bottom of at most four axes, filled up with 1s as Caffe's oldest layers read it.
+    pub fn padded_shape(&self, bottom: usize) -> Result<[Dim; 4]> {
+        let shape = self.bottoms[bottom].shape();
+        ensure!(shape.len() <= 4, "the `bottom` {} has more than 4 axes", self.describe(bottom));
+        Ok(std::array::from_fn(|axis| shape.get(axis).cloned().unwrap_or(Dim::Known(1))))
+    }
+
+    pub fn require_rank(&self, bottom: usize, least: usize) -> Result<()> {
+        let has_enough = self.bottoms[bottom].rank() >= least;
+        ensure!(has_enough, "the `bottom` {} must have at least {least} axes", self.describe(bottom));
+        Ok(())
+    }
+
+    /// An axis of the first bottom, given in `field`, counted from the front.
+    pub fn axis(&self, field: &str, axis: impl Into<i64>) -> Result<usize> {
+        let (axis, rank) = (axis.into(), self.x().rank() as i64);
+        ensure!((-rank..rank).contains(&axis), "`{field}` {axis} is outside the axes of {}", self.describe(0));
+        Ok(axis.rem_euclid(rank) as usize)
+    }
+
+    /// The axis of Concat and Slice, which also has an `old` field.
+    pub fn axis_or(&self, axis: Option<i32>, (old_field, old): (&str, Option<u32>)) -> Result<usize> {
+        match (axis, old) {
+            (Some(_), Some(_)) => bail!("`{old_field}` and `axis` are both given"),
+            (_, Some(old)) => self.axis(old_field, old),
+            _ => self.axis("axis", axis.unwrap_or(1)),
+        }
+    }
+}
+
+/// The number that a size must be, as when weights depend on it.
+pub fn fixed(size: &Dim) -> Result<i64> {
+    size.known().ok_or_else(|| cannot_vary(size))
+}
+
+fn cannot_vary(size: &Dim) -> crate::Error {
+    error!("it needs a fixed size where its bottom has {size}, so that axis cannot vary")
+        .remedy("give the axis a number in --input-shape, or end the graph before this layer with --outputs")
+}
+
+/// Whether two sizes can be equal. It is an error if that ties a dynamic axis to one number.
+pub fn agree(a: &Dim, b: &Dim) -> Result<bool> {
+    match (a, b) {
+        (Dim::Known(_), varying @ Dim::Sum(_)) | (varying @ Dim::Sum(_), Dim::Known(_)) if varying.is_determined() => {
+            Err(cannot_vary(varying))
+        }
+        _ => Ok(!a.differs_from(b)),
+    }
+}
+
+/// [`agree`] for whole shapes.
+pub fn shapes_agree(a: &[Dim], b: &[Dim]) -> Result<bool> {
+    a.iter().zip(b).try_fold(a.len() == b.len(), |so_far, (a, b)| Ok(so_far && agree(a, b)?))
+}
+
+/// The value of a field that must be above zero.
+pub fn positive(field: &str, value: impl Into<i64>) -> Result<i64> {
+    let value = value.into();
+    ensure!((1..=i32::MAX.into()).contains(&value), "`{field}` must be a positive 32-bit number, not {value}");
+    Ok(value)
+}
+
+/// `size / divisor`, which must be whole. `what` names the size, and `field` the divisor.
+pub fn divided(what: &str, size: &Dim, field: &str, divisor: i64) -> Result<Dim> {
+    let is_whole = size.known().is_none_or(|size| size % divisor == 0);
+    ensure!(is_whole, "{what}, {size}, is not a multiple of {divisor}, as `{field}` requires");
+    Ok(size.div_floor(divisor))
+}

@@ -1,0 +1,16 @@
+//! Reduction: one number for all the axes from `axis` on.
+
+use super::{Layer, Tops, param};
+use crate::caffe::proto::reduction_parameter::ReductionOp;
+use crate::graph::Reduce;
+
+pub fn reduction<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let (p, x) = (param(&layer.proto.reduction_param), layer.x());
+    let (terms, kind) = match p.operation() {
+        ReductionOp::Sum => (x, Reduce::Sum),
+        ReductionOp::Asum => (x.apply("Abs"), Reduce::Sum),
+        ReductionOp::Sumsq => (x * x, Reduce::Sum),
+        ReductionOp::Mean => (x, Reduce::Mean),
+    };
+    Ok(vec![terms.reduce(kind, layer.axis("axis", p.axis())?..x.rank(), false) * p.coeff()])
+}

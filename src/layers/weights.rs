@@ -1,0 +1,137 @@
+//! Hands a layer its weights, in Caffe's order, each checked against the shape that the layer needs.
+
+use std::cell::RefCell;
+use std::path::Path;
+
+use rustc_hash::FxHashMap;
+
+use super::Layer;
+use crate::Result;
+use crate::caffe::proto::FillerParameter;
+use crate::caffe::weights::{Blob, Weights, same_layout};
+use crate::caffe::{element_count, filler};
+use crate::files::Data;
+use crate::graph::{Tensor, ValueId, Var};
+use crate::words::{count, did_you_mean, list};
+
+/// The constants of parameters that layers share by name.
+pub type Shared = RefCell<FxHashMap<String, ValueId>>;
+
+/// The blobs that there are for one layer.
+pub struct Supply<'a> {
+    /// By index. One that the user supplies may leave gaps before it.
+    pub blobs: Vec<Option<Blob>>,
+    /// Whether the caffemodel has the layer.
+    pub is_stored: bool,
+    /// `None` if only shapes are wanted, for which zeros will do.
+    pub file: Option<&'a Weights>,
+    pub shared: &'a Shared,
+    /// What the layer has asked for so far.
+    pub taken: RefCell<Vec<Blob>>,
+}
+
+impl<'g> Layer<'g> {
+    pub fn blob_count(&self) -> usize {
+        self.supply.blobs.len()
+    }
+
+    /// The number of values in a blob that may not have been taken yet.
+    pub fn blob_len(&self, index: usize) -> Option<u64> {
+        Some(self.supply.blobs.get(index)?.as_ref()?.data.len() / 4)
+    }
+
+    pub fn wants_only_shapes(&self) -> bool {
+        self.supply.file.is_none()
+    }
+
+    fn file_name(&self) -> std::path::Display<'_> {
+        self.supply.file.map_or(Path::new("the weights"), Weights::path).display()
+    }
+
+    /// The values of the next blob, which the graph calls `role`.
+    pub fn blob(&self, role: &str, dims: &[i64], filler: Option<&FillerParameter>) -> Result<Data> {
+        let index = self.supply.taken.borrow().len();
+        let count =
+            element_count(dims).ok_or_else(|| error!("its {role}, {}, is larger than a blob can be", list(dims)))?;
+        let found = match self.supply.blobs.get(index) {
+            Some(Some(blob)) => Ok(self.checked(blob, index, role, dims)?),
+            _ => self.filled(index, role, dims, filler),
+        };
+        let taken =
+            found.as_ref().map_or_else(|_| Blob::missing(dims.to_vec()), |data| Blob::new(dims.to_vec(), data.clone()));
+        self.supply.taken.borrow_mut().push(taken);
+        let data =
+            if self.wants_only_shapes() { found.unwrap_or_else(|_| Data::filled(0.0, count as u64)) } else { found? };
+        Ok(data)
+    }
+
+    /// The next blob as a constant.
+    pub fn weight(&self, role: &str, dims: &[i64], filler: Option<&FillerParameter>) -> Result<Var<'g>> {
+        let index = self.supply.taken.borrow().len();
+        let data = self.blob(role, dims, filler)?;
+        let Some(name) = self.proto.param.get(index).map(|spec| spec.name()).filter(|name| !name.is_empty()) else {
+            return Ok(self.learned(role, dims, data));
+        };
+        let mut shared = self.supply.shared.borrow_mut();
+        let weight = self.g.var(*shared.entry(name.to_owned()).or_insert_with(|| self.learned(role, dims, data).id));
+        Ok(weight.reshape(&dims.iter().map(Into::into).collect::<Vec<_>>()))
+    }
+
+    /// A constant that is made from weights.
+    pub fn learned(&self, role: &str, dims: &[i64], data: Data) -> Var<'g> {
+        self.g.named_constant(role, Tensor::weight(dims.to_vec(), data))
+    }
+
+    /// The next blob as a bias of `size` values, if the layer has one.
+    pub fn bias(&self, is_present: bool, size: i64, filler: Option<&FillerParameter>) -> Result<Option<Var<'g>>> {
+        is_present.then(|| self.weight("bias", &[size], filler)).transpose()
+    }
+
+    fn checked(&self, blob: &Blob, index: usize, role: &str, dims: &[i64]) -> Result<Data> {
+        let which = || format!("blob {index} ({role})");
+        blob.check().map_err(|error| error.context(format_args!("{} in {}", which(), self.file_name())))?;
+        let same_count = element_count(&blob.dims) == element_count(dims);
+        let may_differ = self.proto.param.get(index).is_some_and(|spec| spec.share_mode == Some(1));
+        if same_layout(&blob.dims, dims) || (same_count && may_differ) {
+            return Ok(blob.data.clone());
+        }
+        let remedy = match same_count {
+            true => "the counts agree, so check the order of the axes: an array may need transposing",
+            false => "use the prototxt and the input size that these weights were trained with",
+        };
+        Err(error!("its {} must be {}, but the weights have {}", which(), list(dims), list(&blob.dims)).remedy(remedy))
+    }
+
+    fn filled(&self, index: usize, role: &str, dims: &[i64], filler: Option<&FillerParameter>) -> Result<Data> {
+        let (name, file) = (self.proto.name(), self.file_name());
+        let supply_it = || format!("supply the blob with --set-weight {name}:{index}=FILE.npy");
+        if self.supply.is_stored {
+            return Err(error!(
+                "it needs blob {index} ({role}), but {file} has {} for it",
+                count(self.blob_count(), "blob")
+            )
+            .remedy(format!("use the prototxt that these weights were trained with, or {}", supply_it())));
+        }
+        // Whoever sets a layer's weights by hand, as pycaffe scripts did, counts on Caffe's bias of zero.
+        let zero = FillerParameter { value: Some(0.0), ..FillerParameter::default() };
+        let filler = filler.or((role == "bias" && self.blob_count() > 0).then_some(&zero));
+        let spelt_out = filler.filter(|filler| filler.r#type.is_some() || filler.value.is_some());
+        let Some((filler, data)) = spelt_out.and_then(|filler| Some((filler, filler::fill(filler, dims)?))) else {
+            let near = did_you_mean(name, self.supply.file.into_iter().flat_map(Weights::names));
+            return Err(error!("{file} has no weights for it")
+                .remedy(format!("{near}Give the layer the name that it was trained under, or {}", supply_it())));
+        };
+        self.note(format!("its {role} is not in the weights file, so it comes from the {} filler", filler.r#type()));
+        Ok(data)
+    }
+
+    /// Fails if blobs are left over: the layer that was trained was then another than the one we built.
+    pub fn check_all_taken(&self) -> Result<()> {
+        let (taken, given) = (self.supply.taken.borrow().len(), self.blob_count());
+        if taken < given {
+            return Err(error!("it has {}, but the weights have {given} for it", count(taken, "blob"))
+                .remedy("use the prototxt that these weights were trained with; a fork's layer needs --layer"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,50 @@
+//! Converts Caffe models to ONNX exactly, or says why it cannot.
+//!
+//! - [`convert`] writes an ONNX file, steered by [`Options`]; [`convert_all`] does many.
+//! - [`Net`] does what Caffe's own API did: layers, blobs and weights by name, forward passes, saving.
+//! - [`inspect`], [`verify`], [`export_weights`], [`import_weights`] and [`read_mean`] look into files.
+//! - [`rewrite`] runs [`passes`] on any ONNX file.
+//!
+//! The `engine` feature brings forward passes and verification, and `cli` the command. Both are on by default.
+
+#![warn(missing_docs)]
+#![forbid(unsafe_code)]
+
+#[macro_use]
+mod error;
+#[macro_use]
+mod graph;
+
+mod caffe;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod convert;
+mod files;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
+mod jobs;
+mod layers;
+mod onnx;
+mod passes;
+mod run;
+mod words;
+
+pub use ndarray;
+
+pub use crate::caffe::Phase;
+pub use crate::caffe::mean::read_mean;
+pub use crate::convert::{
+    Extent, InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Summary, TensorInfo, Values,
+};
+pub use crate::error::{Error, Excerpt, Problem, Result};
+pub use crate::jobs::batch::{Job, convert_all, find_jobs};
+pub use crate::jobs::convert::{Pending, convert, convert_lazily, convert_to_bytes};
+pub use crate::jobs::inspect::{Inspection, LayerInfo, MeanInfo, ValueRange, WeightInfo, inspect};
+pub use crate::jobs::net::Net;
+pub use crate::jobs::rewrite::{RewriteOptions, rewrite};
+pub use crate::jobs::verify::{VerifyOptions, verify};
+pub use crate::jobs::weights::{export_weights, import_weights};
+pub use crate::layers::{Dialect, LayerType, ProposalOptions, layer_types};
+pub use crate::passes::{Pass, PassCount, passes};
+pub use crate::run::{Blobs, Difference, Feed, Reference, Verification, digest, read_labels, save_picture};

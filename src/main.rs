@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    caffe2onnx::cli::main(std::env::args_os()).into()
+}

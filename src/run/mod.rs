@@ -1,0 +1,21 @@
+//! Runs graphs on the embedded engine, and deals with the arrays that go in and come out.
+
+mod compare;
+mod digest;
+#[cfg_attr(not(feature = "engine"), path = "no_engine.rs")]
+mod engine;
+mod feed;
+#[cfg(feature = "engine")]
+mod images;
+
+pub use self::compare::{Difference, Reference, Verification};
+pub use self::digest::{digest, read_labels};
+pub use self::engine::Engine;
+#[cfg(not(feature = "engine"))]
+pub use self::engine::{read_image, save_picture};
+pub use self::feed::{Feed, ImageFormat, Slot, load_feeds, random_input};
+#[cfg(feature = "engine")]
+pub use self::images::{read_image, save_picture};
+
+/// Arrays by name, in order.
+pub type Blobs = Vec<(String, ndarray::ArrayD<f32>)>;

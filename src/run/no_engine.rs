@@ -1,0 +1,33 @@
+//! What stands in for the engine and the image codecs in a build without the `engine` feature.
+
+use std::path::Path;
+
+use ndarray::{Array3, ArrayD, ArrayViewD};
+
+use crate::Result;
+use crate::graph::Graph;
+
+fn missing<T>() -> Result<T> {
+    Err(error!("this build of caffe2onnx cannot run nets").remedy("build it with the `engine` feature"))
+}
+
+pub enum Engine {}
+
+impl Engine {
+    pub fn new(_: &Graph, _: &[ArrayViewD<f32>]) -> Result<Self> {
+        missing()
+    }
+
+    pub fn run(&mut self, _: &[ArrayViewD<f32>]) -> Result<Vec<ArrayD<f32>>> {
+        match *self {}
+    }
+}
+
+pub fn read_image(_: &[u8], _: [Option<usize>; 2]) -> Result<Array3<f32>> {
+    missing()
+}
+
+/// Needs the `engine` feature.
+pub fn save_picture(_: &Path, _: ArrayViewD<f32>) -> Result<()> {
+    missing()
+}
