@@ -171,14 +171,6 @@ impl Data {
         }
     }
 
-    /// The file and offset, if these bytes stand in one as they are.
-    pub(super) fn in_file(&self) -> Option<(&Source, u64)> {
-        match &*self.recipe {
-            Recipe::File(source, offset) => Some((source, *offset)),
-            _ => None,
-        }
-    }
-
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len as usize];
         self.read(0, &mut bytes)?;

@@ -105,6 +105,9 @@ impl<'g> Layer<'g> {
     fn filled(&self, index: usize, role: &str, dims: &[i64], filler: Option<&FillerParameter>) -> Result<Data> {
         let (name, file) = (self.proto.name(), self.file_name());
         let supply_it = || format!("supply the blob with --set-weight {name}:{index}=FILE.npy");
+        if self.supply.file.is_some_and(|file| file.source.len() == 0) && self.blob_count() == 0 {
+            return Err(error!("it needs weights, but {file} is empty").remedy("download or copy the file again"));
+        }
         if self.supply.is_stored {
             return Err(error!(
                 "it needs blob {index} ({role}), but {file} has {} for it",

@@ -107,8 +107,12 @@ pub fn parse_key(key: &str) -> Result<(&str, usize)> {
 }
 
 impl Weights {
+    /// Takes an empty file too, which is what Caffe reads for a net that has no weights.
     pub fn open(path: &Path) -> Result<Self> {
-        Self::from_source(Source::open(path)?)
+        match Source::open(path)? {
+            source if source.len() > 0 => Self::from_source(source),
+            source => Ok(Self { source, layers: Vec::new(), by_name: FxHashMap::default(), is_hdf5: false }),
+        }
     }
 
     pub fn from_source(source: Arc<Source>) -> Result<Self> {

@@ -4,7 +4,7 @@ use std::ops;
 
 use super::Var;
 use super::layout::axis_attr;
-use crate::graph::{Attr, DType, Dim};
+use crate::graph::{Attr, DType, Dim, Tensor};
 
 /// The other side of an operation: a tensor, or a number, which takes the tensor's type.
 pub trait Operand<'g>: Copy {
@@ -104,10 +104,11 @@ impl<'g> Var<'g> {
         (self.apply("Abs") + 0.5).apply("Floor") * self.apply("Sign")
     }
 
-    /// A correctly rounded division of non-negative numbers. Engines multiply by the reciprocal of a constant
-    /// divisor, which is enough to move a later floor or ceiling, so this one is not a constant.
+    /// A correctly rounded division. In float32, engines multiply by the reciprocal instead, which is enough to move
+    /// a later floor or ceiling.
     pub fn divided_exactly(self, divisor: f32) -> Self {
-        self / self.apply("Neg").at_least(divisor)
+        let divisor = Tensor::new(DType::DOUBLE, Vec::new(), f64::from(divisor).to_le_bytes().to_vec().into());
+        (self.cast(DType::DOUBLE) / self.g.constant(divisor)).cast(DType::FLOAT)
     }
 
     pub fn cast(self, dtype: DType) -> Self {

@@ -174,7 +174,7 @@ impl Builder {
         }
         (node.name, node.is_from_file) = (self.scoped(&node.op), false);
         let mut guard = self.state.borrow_mut();
-        let State { values, nodes, error, .. } = &mut *guard;
+        let State { values, nodes, error, scope, .. } = &mut *guard;
         node.outputs =
             (0..outputs).map(|_| values.add(Value { name: node.name.clone(), ..Value::default() })).collect();
         let vars: Vec<_> = node.outputs.iter().map(|&id| self.var(id)).collect();
@@ -190,8 +190,9 @@ impl Builder {
         let limit = if node.op == "ConstantOfShape" { MAX_FILLED } else { MAX_FOLDED };
         match evaluate::fold(Site { node: &node, values, opset }, limit) {
             Some(tensor) => {
-                let source = if tensor.is_learned { node.input(0) } else { node.output(0) };
-                values[node.output(0)] = Value::from_tensor(values[source].name.clone(), tensor);
+                let name =
+                    if tensor.is_learned { values[node.input(0)].name.clone() } else { format!("{scope}/constant") };
+                values[node.output(0)] = Value::from_tensor(name, tensor);
             }
             None => nodes.push(node),
         }
