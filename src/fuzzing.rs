@@ -80,7 +80,7 @@ mod tests {
     fn recorded(file: &str) -> Vec<Vec<u8>> {
         let entries = walkdir::WalkDir::new("tests/cases").sort_by_file_name().into_iter().flatten();
         let files: Vec<_> = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(file)).collect();
-        files.iter().map(|entry| std::fs::read(entry.path()).unwrap()).collect()
+        files.iter().map(|entry| std::fs::read(entry.path()).unwrap()).filter(|bytes| !bytes.is_empty()).collect()
     }
 
     fn mutated(mut bytes: Vec<u8>, changes: Vec<(Index, u8)>, end: Option<Index>) -> Vec<u8> {
@@ -95,7 +95,7 @@ mod tests {
     fn mutations(files: Vec<Vec<u8>>, byte: impl Strategy<Value = u8>) -> impl Strategy<Value = Vec<u8>> {
         let changes = prop::collection::vec((any::<Index>(), byte), 1..4);
         (any::<Index>(), changes, prop::option::weighted(0.1, any::<Index>()))
-            .prop_map(move |(file, changes, end)| mutated(file.get(&files).clone(), changes, end))
+            .prop_map(move |(file, changes, end)| mutated(files[file.index(files.len())].clone(), changes, end))
     }
 
     /// A recorded prototxt with some of its numbers replaced by awkward ones.
@@ -105,7 +105,7 @@ mod tests {
             &["0", "1", "2", "3", "7", "-1", "-5", "65536", "2147483647", "4294967295", "1e30", "nan"][..],
         );
         (any::<Index>(), prop::collection::vec((any::<Index>(), number), 1..4)).prop_map(move |(file, changes)| {
-            let text = String::from_utf8_lossy(file.get(&files)).into_owned();
+            let text = String::from_utf8_lossy(&files[file.index(files.len())]).into_owned();
             let mut words: Vec<&str> = text.split_inclusive(char::is_whitespace).collect();
             let numbers: Vec<usize> = (0..words.len()).filter(|&at| words[at].trim().parse::<f32>().is_ok()).collect();
             changes.iter().filter(|_| !numbers.is_empty()).for_each(|(at, number)| words[*at.get(&numbers)] = number);

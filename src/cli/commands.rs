@@ -69,6 +69,7 @@ fn forward(Run { prototxt, caffemodel, feed, blobs, save, labels, picture, rgb_n
     let inputs = net.read_feeds(&feed, rgb_net)?;
     let inputs: Vec<_> = inputs.iter().map(|(name, array)| (name.as_str(), array.view())).collect();
     let results = net.forward(&inputs, &blobs.iter().map(String::as_str).collect::<Vec<_>>())?;
+    net.take_notes().iter().for_each(|note| log::warn!("{}", printable(note)));
     if let (Some(path), Some((_, first))) = (picture, results.first()) {
         crate::save_picture(&path, first.view())?;
     }

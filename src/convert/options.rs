@@ -186,16 +186,22 @@ pub struct SetWeight {
     pub values: Values,
 }
 
+impl SetWeight {
+    /// `key` is `LAYER:INDEX`.
+    pub fn new(key: &str, values: Values) -> Result<Self> {
+        parse_key(key).map(|(layer, index)| Self { layer: layer.to_owned(), index, values })
+    }
+}
+
 impl FromStr for SetWeight {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         // Both the name and the path may hold `=`.
-        let split = |(at, _): (usize, _)| Some((parse_key(&text[..at]).ok()?, &text[at + 1..]));
-        let found = text.match_indices('=').find_map(split);
-        let ((layer, index), path) =
-            found.ok_or_else(|| error!("write LAYER:INDEX=FILE.npy, such as conv1:0=w.npy"))?;
-        Ok(Self { layer: layer.to_owned(), index, values: Values::File(path.into()) })
+        let split = |(at, _): (usize, _)| Self::new(&text[..at], Values::File(text[at + 1..].into())).ok();
+        text.match_indices('=')
+            .find_map(split)
+            .ok_or_else(|| error!("write LAYER:INDEX=FILE.npy, such as conv1:0=w.npy"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! [`Net`]: what people used Caffe's own API for.
 
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ndarray::{ArrayD, ArrayViewD};
 
@@ -45,6 +45,7 @@ pub struct Net {
     /// Of the net as it was opened.
     survey: Survey,
     prepared: Mutex<Option<Prepared>>,
+    notes: Mutex<Vec<String>>,
 }
 
 /// The engine for one request: the shapes that were fed, and the blobs that were asked for.
@@ -53,6 +54,10 @@ struct Prepared {
     inputs: Vec<String>,
     outputs: Vec<String>,
     engine: Engine,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Net {
@@ -65,7 +70,13 @@ impl Net {
     /// Layers that cannot be converted matter only once a result depends on them.
     pub fn open_with(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, options: Options) -> Result<Self> {
         let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
-        Ok(Self { survey: Survey::of(&model, &options)?, model, options, prepared: Mutex::default() })
+        Ok(Self {
+            survey: Survey::of(&model, &options)?,
+            model,
+            options,
+            prepared: Mutex::default(),
+            notes: Mutex::default(),
+        })
     }
 
     /// The layers of the chosen phase, in order.
@@ -175,7 +186,7 @@ impl Net {
                 .collect()
         };
         // Taken out while it runs, so that threads do not wait for each other.
-        let kept = self.prepared.lock().ok().and_then(|mut prepared| prepared.take());
+        let kept = lock(&self.prepared).take();
         let mut prepared = match kept.filter(|prepared| prepared.request == request) {
             Some(prepared) => prepared,
             None => {
@@ -184,7 +195,7 @@ impl Net {
                 if let Some(unfed) = names.iter().find(|name| inputs.iter().all(|(fed, _)| fed != name)) {
                     return Err(error!("the input \"{unfed}\" is not fed").remedy(format!("pass --feed {unfed}=FILE")));
                 }
-                converted.summary.notes.iter().for_each(|note| log::warn!("{}", crate::words::printable(note)));
+                *lock(&self.notes) = converted.summary.notes;
                 Prepared {
                     engine: Engine::new(&converted.graph, &arrays(&names))?,
                     request,
@@ -197,8 +208,13 @@ impl Net {
             .engine
             .run(&arrays(&prepared.inputs))
             .map(|arrays| prepared.outputs.iter().cloned().zip(arrays).collect());
-        self.prepared.lock().into_iter().zip([prepared]).for_each(|(mut slot, prepared)| *slot = Some(prepared));
+        *lock(&self.prepared) = Some(prepared);
         outputs
+    }
+
+    /// What there is to know about how the net was read for the last forward pass, unless it has been taken before.
+    pub fn take_notes(&self) -> Vec<String> {
+        std::mem::take(&mut lock(&self.notes))
     }
 
     fn options_for(&self, (shapes, blobs): &(Vec<InputShape>, Vec<String>)) -> Result<Options> {

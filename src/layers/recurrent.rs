@@ -109,7 +109,8 @@ pub fn lstm<'g>(layer: &Layer<'g>) -> Tops<'g> {
 pub fn rnn<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let net = Unrolled::new(layer, 1, 1)?;
     let (last, hidden) = layer.g.scan(net.initial.clone(), &[net.drive, net.keep], |states, items| {
-        let hidden = (items[0] + (states[0] * items[1]).linear(net.recurrent, None, false)).apply("Tanh");
+        // With the marker applied first, OpenVINO takes a Scan of this step for its own RNN, and gets it wrong.
+        let hidden = (items[0] + states[0].linear(net.recurrent, None, false) * items[1]).apply("Tanh");
         (vec![hidden], hidden)
     });
     let weight = layer.weight("output_weight", &[net.units; 2], net.p.weight_filler.as_ref())?;

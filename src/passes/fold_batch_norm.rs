@@ -59,7 +59,8 @@ fn fold_into(edit: &mut Edit, index: usize) -> Result<()> {
     if !bias.iter().chain(&factors).all(|value| value.is_finite()) {
         return Ok(edit.skip(index, "the folded weights would not be finite"));
     }
-    if scales && edit.only_reader(node.input(1)).is_none() {
+    // Folding copies a shared weight. Our own models accept that: OpenCV 5.0 would fold into the shared one.
+    if scales && node.is_from_file && edit.only_reader(node.input(1)).is_none() {
         return Ok(edit.skip(index, "its weights are shared"));
     }
 

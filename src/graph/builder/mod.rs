@@ -226,7 +226,12 @@ impl Builder {
         };
         let (outer_nodes, outer_memory) = swap(Vec::new(), Memory::default());
         let (inputs, outputs) = build();
-        let outputs = outputs.into_iter().map(|output| output.copy().id).collect();
+        let outputs: Vec<_> = outputs.into_iter().map(|output| output.copy().id).collect();
+        // Tract takes a named size here for one that differs from the number that it is run with.
+        for id in inputs.iter().map(|input| input.id).chain(outputs.iter().copied()) {
+            let unnamed = |size: Dim| if size.known().is_some() { size } else { Dim::unknown() };
+            self.var(id).assume(&self.var(id).shape().into_iter().map(unnamed).collect::<Vec<_>>());
+        }
         let nodes = swap(outer_nodes, outer_memory).0;
         let mut body = Body { nodes, inputs: inputs.iter().map(|var| var.id).collect(), outputs, ..Body::default() };
         body.rest.name = Some(self.scoped("step"));

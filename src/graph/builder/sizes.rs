@@ -58,11 +58,9 @@ impl Builder {
     fn compute_atom(&self, atom: &Atom) -> Var<'_> {
         match atom {
             Atom::Quotient(dividend, divisor) => self.sizes(&dims![dividend]) / self.integers(&[*divisor]),
-            Atom::Positive(size) => {
-                // Max takes integers only from opset 12.
-                let size = self.sizes(&dims![size]);
-                (size + size.apply("Abs")) / self.integers(&[2])
-            }
+            // Max takes integers only from opset 12.
+            Atom::Positive(size) if self.opset < 12 => self.float_size(size).at_least(0.0).cast(DType::INT64),
+            Atom::Positive(size) => self.sizes(&dims![size]).at_least(0.0),
             Atom::Named(_) | Atom::Unknown(_) => self.fail(
                 error!("a size here is too involved to compute at run time").remedy("give the input a fixed shape"),
             ),

@@ -30,14 +30,15 @@ pub(super) fn cells<'g>(g: &'g crate::graph::Builder, height: &Dim, width: &Dim)
     columns + g.count_up(height).reshape(&dims![height, 1, 1, 1]) * g.floats(&[2], &[0.0, 1.0])
 }
 
-/// Suppresses within each group of `boxes` (G, K, 4), by `scores` (G, 1, K). Gives G × `most` numbers:
+/// Suppresses within each group of `boxes` (G, K, 4), by `scores` (G, 1, K). Each group keeps up to `limit`. Gives
 /// `1 + group × K + k` for each survivor, and then zeros.
-fn survivors<'g>(boxes: Var<'g>, scores: Var<'g>, most: &Dim, overlap: f32, least_score: f32) -> Result<Var<'g>> {
-    let (g, rows) = (boxes.g, boxes.dim(0) * most);
+fn survivors<'g>(boxes: Var<'g>, scores: Var<'g>, limit: Option<i64>, overlap: f32, least_score: f32) -> Result<Var<'g>> {
+    let most = limit.map_or(boxes.dim(1), |limit| boxes.dim(1).at_most(limit));
+    let (g, rows) = (boxes.g, boxes.dim(0) * &most);
     // They are counted in floats, which every engine can compare and sort.
     let is_countable = (boxes.dim(0) * boxes.dim(1)).known().is_none_or(|count| count < 1 << 24);
     ensure!(is_countable, "there are over 16 million candidate boxes; set `top_k` or use a smaller batch");
-    let selected = boxes.suppress(scores, most, overlap, least_score);
+    let selected = boxes.suppress(scores, most.known().or(limit).unwrap_or(i32::MAX.into()), overlap, least_score);
     let padded = g.concat(&[selected, g.filled(DType::INT64, -1.0, &dims![rows, 3])], 0).slice(0, 0, &rows);
     let [group, _, index] = padded.cast(DType::FLOAT).parts(1, dims![1, 1, 1]);
     Ok((group * g.float_size(boxes.dim(1)) + index + 1.0).apply("Relu").reshape(&[rows]))

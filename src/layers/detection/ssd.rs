@@ -53,14 +53,14 @@ pub fn detection_output<'g>(layer: &Layer<'g>) -> Tops<'g> {
         (CodeType::CenterSize, _) => boxes,
         (_, [low, high]) => g.concat(&[low, high.at_least(low)], 2),
     };
-    let most = if p.keep_top_k() >= 0 { candidates.at_most(&keep) } else { candidates.clone() };
+    let limit = Some(i64::from(p.keep_top_k())).filter(|&limit| limit >= 0);
     let (overlap, least) = (nms.nms_threshold().min(1.0), p.confidence_threshold.unwrap_or(f32::MIN));
-    let slots = survivors(solid, scores.reshape(&dims![groups, 1, candidates]), &most, overlap, least)?;
+    let slots = survivors(solid, scores.reshape(&dims![groups, 1, candidates]), limit, overlap, least)?;
     let marks = g.filled(DType::FLOAT, 0.0, &dims![&total + 1]).scatter(0, slots, slots).slice(0, 1, &total + 1);
     let marks = marks.reshape(&dims![batch, per_image]);
 
     // Slots count up in Caffe's order, so sorting those of each image's best puts the rows in that order.
-    let kept = if p.keep_top_k() >= 0 { per_image.at_most(&keep) } else { keep.clone() };
+    let kept = per_image.at_most(&keep);
     let best = match kept == per_image {
         true => marks,
         false => {

@@ -96,7 +96,7 @@ fn detections<'g>(layer: &Layer<'g>, rows: &[Var<'g>], overlap: f32, least_score
     let count = rows.dim(0);
     let (scores, boxes) = (rows.slice(1, 1, 2).reshape(&dims![1, 1, count]), rows.slice(1, 2, 6).unsqueeze(&[0]));
     // This layer also drops a box whose overlap equals the threshold.
-    let slots = survivors(boxes, scores, &count, overlap.next_down(), least_score.max(0.0))?;
+    let slots = survivors(boxes, scores, None, overlap.next_down(), least_score.max(0.0))?;
     // The padding is slot 0's row of zeros, and the column for the image.
     Ok(vec![rows.pad(&dims![1, 1], &dims![0, 0], 0.0).gather(0, slots).unsqueeze(&[0, 1])])
 }

@@ -1,0 +1,80 @@
+"""The jobs that go from files to files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from . import _native
+from ._options import Array, Options, StrPath, request
+from ._reports import Summary, Verification, summary
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+@overload
+def convert(prototxt: StrPath, caffemodel: StrPath, output: None = None, **options: Unpack[Options]) -> bytes: ...
+@overload
+def convert(prototxt: StrPath, caffemodel: StrPath, output: StrPath, **options: Unpack[Options]) -> Summary: ...
+def convert(prototxt: StrPath, caffemodel: StrPath, output: StrPath | None = None, **options: Unpack[Options]) -> bytes | Summary:
+    """Converts a Caffe model to ONNX. Writes `output`, whole or not at all, or else returns the model as bytes.
+
+    The options are the command's: `input_shape=("N", 3, "H", "W")`, `mean=[104, 117, 123]`, `opset=17`, ...
+    What the command prints as a note is issued as a `Note` warning.
+    """
+    if output is not None:
+        return summary(_native.convert(prototxt, caffemodel, output, request(options)))
+    model, report = _native.convert_to_bytes(prototxt, caffemodel, request(options))
+    summary(report)
+    return model
+
+
+def rewrite(
+    input: StrPath,
+    output: StrPath,
+    passes: str | Sequence[str] | None = None,
+    *,
+    verify: bool = False,
+    tolerance: float | None = None,
+) -> Summary:
+    """Runs passes on any ONNX file: the default ones, or those named.
+
+    With `verify`, the result is written only if it computes what the original does.
+    """
+    names = passes.split(",") if isinstance(passes, str) else passes
+    return summary(_native.rewrite(input, output, names, verify, tolerance))
+
+
+def verify(
+    prototxt: StrPath,
+    caffemodel: StrPath,
+    onnx: StrPath,
+    *,
+    feed: StrPath | Mapping[str, StrPath] | None = None,
+    expect: StrPath | None = None,
+    **options: Unpack[Options],
+) -> Verification:
+    """Compares an ONNX file with the literal translation of its Caffe model, or with the blobs in `expect`.
+
+    `feed` names input files in place of random values. Give the options that the conversion had.
+    """
+    files: list[tuple[str | None, StrPath]] = []
+    if feed is not None:
+        files.extend(feed.items() if isinstance(feed, Mapping) else [(None, feed)])
+    passed, report, details = _native.verify([prototxt, caffemodel, onnx], files, expect, request(options))
+    return Verification(passed, report, json.loads(details)["tensors"])
+
+
+def inspect(file: StrPath, caffemodel: StrPath | None = None, **options: Unpack[Options]) -> dict[str, Any]:
+    """What `caffe2onnx inspect --json` says of a prototxt, a caffemodel, both, a mean file or an ONNX file."""
+    found: list[dict[str, Any]] = json.loads(_native.inspect([file] if caffemodel is None else [file, caffemodel], request(options)))
+    if len(found) > 1:
+        raise _native.Error("two files must be a prototxt and its caffemodel")
+    return found[0]
+
+
+def read_mean(path: StrPath) -> Array:
+    """Reads a .binaryproto or .npy mean file. An image comes back as channels x height x width."""
+    return _native.read_mean(path)

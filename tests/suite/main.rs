@@ -1,0 +1,10 @@
+//! The tests that go through the public API and the command. They are one binary, which links the engine once.
+
+mod command;
+mod forks;
+mod net;
+mod options;
+mod reading;
+mod recorded;
+mod rewrite;
+mod support;
