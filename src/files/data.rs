@@ -171,6 +171,11 @@ impl Data {
         }
     }
 
+    /// Whether the bytes stand somewhere as they are, so that any range of them can be read.
+    pub(super) fn is_plain(&self) -> bool {
+        matches!(*self.recipe, Recipe::Memory(_) | Recipe::File(..))
+    }
+
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len as usize];
         self.read(0, &mut bytes)?;

@@ -80,6 +80,10 @@ impl Values {
         ValueId((self.0.len() - back) as u32)
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter()
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

@@ -1,5 +1,7 @@
 //! Lays a graph out as protobuf. Tensors become references to their data, which is read when the file is written.
 
+use std::borrow::Cow;
+
 use prost::Message;
 use rustc_hash::FxHashSet;
 
@@ -64,12 +66,18 @@ impl<'a> Encoder<'a> {
             }
         }
 
-        let mut rest = GraphProto::clone(&body.rest);
-        for (ids, declared) in [(&body.inputs, &mut rest.input), (&body.outputs, &mut rest.output)] {
-            if declared.is_empty() {
-                *declared = ids.iter().map(|&id| self.describe(id)).collect();
+        // A subgraph's output may be an outer value, which a pass may have exchanged for another.
+        let is_declared = |(&id, info): (&ValueId, &ValueInfoProto)| self.name(id) == info.name();
+        let mut rest = Cow::Borrowed(&*body.rest);
+        if self.graph.is_converted || !body.outputs.iter().zip(&rest.output).all(is_declared) || rest.output.is_empty()
+        {
+            let GraphProto { input, output, .. } = rest.to_mut();
+            for (ids, declared) in [(&body.inputs, input), (&body.outputs, output)] {
+                if declared.is_empty() {
+                    *declared = ids.iter().map(|&id| self.describe(id)).collect();
+                }
+                declared.iter_mut().zip(ids).for_each(|(info, &id)| info.name = Some(self.name(id).to_owned()));
             }
-            declared.iter_mut().zip(ids).for_each(|(info, &id)| info.name = Some(self.name(id).to_owned()));
         }
         if self.graph.is_converted {
             let outputs: FxHashSet<_> = body.outputs.iter().collect();
@@ -78,7 +86,7 @@ impl<'a> Encoder<'a> {
                 put_bytes(13, &self.describe(id).encode_to_vec(), stream.bytes());
             }
         }
-        stream.append(stream_of(&rest));
+        stream.append(stream_of(&*rest));
         stream
     }
 

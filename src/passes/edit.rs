@@ -1,6 +1,6 @@
 //! One graph or subgraph while a pass changes it. Nodes keep their indices until the pass is done.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::graph::{Body, Builder, Node, ValueId, Var};
 use crate::words::printable;
@@ -8,46 +8,84 @@ use crate::words::printable;
 /// Why a pass leaves a near match alone.
 pub type Skip = &'static str;
 
+/// How a value stood in its body when the pass began.
+#[derive(Clone, Copy, Default)]
+struct Link {
+    /// The number of the body that this was last noted for.
+    body: u32,
+    producer: Option<u32>,
+    reads: u32,
+    last_reader: u32,
+    is_output: bool,
+}
+
+/// One table for all bodies, so that a small subgraph costs little in a large model.
+pub struct Links {
+    links: Vec<Link>,
+    body: u32,
+    /// Values that have lost a reader.
+    is_released: Vec<bool>,
+}
+
+impl Links {
+    pub fn new(values: usize) -> Self {
+        Self { links: vec![Link::default(); values], body: 0, is_released: vec![false; values] }
+    }
+
+    /// Whether the pass has made or released a value, which then goes if nothing reads it.
+    pub fn may_go(&self, id: ValueId) -> bool {
+        self.is_released.get(id.index()).copied().unwrap_or(true)
+    }
+
+    fn release(&mut self, id: ValueId) {
+        self.is_released.get_mut(id.index()).into_iter().for_each(|is_released| *is_released = true);
+    }
+
+    fn get(&self, id: ValueId) -> Link {
+        self.links
+            .get(id.index())
+            .filter(|link| link.body == self.body && id != ValueId::ABSENT)
+            .copied()
+            .unwrap_or_default()
+    }
+
+    fn note(&mut self, id: ValueId, change: impl FnOnce(&mut Link)) {
+        let mut link = Link { body: self.body, ..self.get(id) };
+        change(&mut link);
+        self.links.resize(self.links.len().max(id.index() + 1), Link::default());
+        self.links[id.index()] = link;
+    }
+}
+
 pub struct Edit<'a> {
     pub g: &'a Builder,
     pub body: &'a mut Body,
     pub changes: usize,
     pass: &'static str,
-    producers: FxHashMap<ValueId, usize>,
-    /// How often each value was read when the pass began, and the last node that read it.
-    readers: FxHashMap<ValueId, (usize, usize)>,
-    outputs: FxHashSet<ValueId>,
+    links: &'a mut Links,
     /// New nodes, by the index of the node that they go before.
     inserted: FxHashMap<usize, Vec<Node>>,
     is_removed: Vec<bool>,
-    /// Values that have lost a reader, and go if it was their last.
-    released: &'a mut FxHashSet<ValueId>,
 }
 
 impl<'a> Edit<'a> {
-    pub fn new(pass: &'static str, g: &'a Builder, body: &'a mut Body, released: &'a mut FxHashSet<ValueId>) -> Self {
-        let (mut producers, mut readers) = (FxHashMap::default(), FxHashMap::<_, (usize, usize)>::default());
-        producers.reserve(body.nodes.len());
-        readers.reserve(2 * body.nodes.len());
-        for (index, node) in body.nodes.iter().enumerate() {
-            producers.extend(node.outputs.iter().filter(|&&id| id != ValueId::ABSENT).map(|&id| (id, index)));
+    pub fn new(pass: &'static str, g: &'a Builder, body: &'a mut Body, links: &'a mut Links) -> Self {
+        links.body += 1;
+        for (index, node) in (0..).zip(&body.nodes) {
+            node.outputs.iter().for_each(|&id| links.note(id, |link| link.producer = Some(index)));
             node.for_each_read(&mut |id| {
-                let entry = readers.entry(id).or_default();
-                *entry = (entry.0 + 1, index);
+                links.note(id, |link| (link.reads, link.last_reader) = (link.reads + 1, index))
             });
         }
-        let (outputs, is_removed) = (body.outputs.iter().copied().collect(), vec![false; body.nodes.len()]);
+        body.outputs.iter().for_each(|&id| links.note(id, |link| link.is_output = true));
         Self {
             g,
-            body,
             changes: 0,
             pass,
-            producers,
-            readers,
-            outputs,
+            links,
             inserted: FxHashMap::default(),
-            is_removed,
-            released,
+            is_removed: vec![false; body.nodes.len()],
+            body,
         }
     }
 
@@ -62,7 +100,7 @@ impl<'a> Edit<'a> {
 
     /// The node of this body that computes a value.
     pub fn producer(&self, id: ValueId) -> Option<&Node> {
-        self.producers.get(&id).map(|&index| self.node(index))
+        self.links.get(id).producer.map(|index| self.node(index as usize))
     }
 
     pub fn producer_if(&self, id: ValueId, op: &str) -> Option<&Node> {
@@ -70,16 +108,16 @@ impl<'a> Edit<'a> {
     }
 
     pub fn is_output(&self, id: ValueId) -> bool {
-        self.outputs.contains(&id)
+        self.links.get(id).is_output
     }
 
     pub fn is_unread(&self, id: ValueId) -> bool {
-        !self.readers.contains_key(&id) && !self.is_output(id)
+        self.links.get(id).reads == 0 && !self.is_output(id)
     }
 
     /// The index of the one node that reads a value, once, if nothing else does.
     pub fn only_reader(&self, id: ValueId) -> Option<usize> {
-        self.readers.get(&id).filter(|(count, _)| *count == 1 && !self.is_output(id)).map(|(_, index)| *index)
+        Some(self.links.get(id)).filter(|link| link.reads == 1 && !link.is_output).map(|link| link.last_reader as usize)
     }
 
     /// Names what the builder makes next after a node.
@@ -107,7 +145,7 @@ impl<'a> Edit<'a> {
         self.insert_built(index, self.g.take_nodes());
         let inputs = &mut self.body.nodes[index].inputs;
         inputs.resize(inputs.len().max(input + 1), ValueId::ABSENT);
-        self.released.insert(std::mem::replace(&mut inputs[input], value.id));
+        self.links.release(std::mem::replace(&mut inputs[input], value.id));
     }
 
     /// Puts the nodes that the builder has just made in a node's place. Each of `outputs` pairs one of its outputs
@@ -127,7 +165,7 @@ impl<'a> Edit<'a> {
 
     pub fn remove(&mut self, index: usize) {
         self.is_removed[index] = true;
-        self.body.nodes[index].for_each_read(&mut |id| _ = self.released.insert(id));
+        self.body.nodes[index].for_each_read(&mut |id| self.links.release(id));
     }
 
     pub fn is_removed(&self, index: usize) -> bool {

@@ -13,12 +13,14 @@ mod unit_reshapes;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use self::edit::Edit;
+use self::edit::{Edit, Links};
 pub(crate) use self::half_weights::halve_weights;
 pub(crate) use self::sweep::drop_dead_nodes;
 use crate::Result;
-use crate::graph::{Body, Builder, Graph, ValueId};
+use crate::graph::{Body, Builder, Graph};
 use crate::words::unknown_name;
+
+type Rewrite = fn(&mut Edit) -> Result<()>;
 
 /// A rewrite of ONNX graphs.
 pub struct Pass {
@@ -29,7 +31,7 @@ pub struct Pass {
     /// Whether it runs when no passes are named.
     pub is_default: bool,
     /// Works on one graph or subgraph. `None` stands for the sweep that follows every pass, made total.
-    rewrite: Option<fn(&mut Edit) -> Result<()>>,
+    rewrite: Option<Rewrite>,
 }
 
 static PASSES: &[Pass] = &[
@@ -106,56 +108,49 @@ pub(crate) fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Pass>> {
 }
 
 pub(crate) fn run(graph: &mut Graph, passes: &[&Pass]) -> Result<Vec<PassCount>> {
-    let before = defined_names(graph);
+    let before = in_use(graph);
     let count = |pass: &&Pass| Ok(PassCount { name: pass.name, changes: pass.run(graph)? });
     let counts = passes.iter().map(count).collect::<Result<_>>()?;
+
     // What a file declares about a tensor must not outlive it: a new one may take its name.
-    let after = defined_names(graph);
-    graph.body.walk_mut(&mut |body| {
-        body.rest.value_info.retain(|info| after.contains(info.name()) || !before.contains(info.name()));
-    });
+    if !graph.is_converted {
+        let after = in_use(graph);
+        let gone = graph.values.iter().zip(before.iter().zip(after)).filter(|(_, (before, after))| **before && !after);
+        let gone: FxHashSet<&str> = gone.map(|(value, _)| value.name.as_str()).collect();
+        graph.body.walk_mut(&mut |body| body.rest.value_info.retain(|info| !gone.contains(info.name())));
+    }
     Ok(counts)
 }
 
-fn defined_names(graph: &Graph) -> FxHashSet<String> {
-    let mut names = FxHashSet::default();
-    if !graph.is_converted {
-        graph.body.walk(&mut |body| {
-            let used = body.nodes.iter().flat_map(|node| node.inputs.iter().copied());
-            let named = body.defined().chain(used).map(|id| &graph.values[id]).filter(|value| value.is_named);
-            names.extend(named.map(|value| value.name.clone()));
-        });
-    }
-    names
+/// For each value, whether the graph defines or reads it.
+fn in_use(graph: &Graph) -> Vec<bool> {
+    let mut is_used = vec![false; graph.values.len()];
+    graph.body.walk(&mut |body| body.defined().for_each(|id| is_used[id.index()] = true));
+    graph.body.for_each_read(&mut |id| is_used[id.index()] = true);
+    is_used
 }
 
 impl Pass {
     fn run(&self, graph: &mut Graph) -> Result<usize> {
         let Some(rewrite) = self.rewrite else { return Ok(drop_dead_nodes(graph)) };
-        let first_new = graph.values.next_id(0);
-        let (g, mut released) = (Builder::new(std::mem::take(&mut graph.values), graph.opset), FxHashSet::default());
-        let changes = self.rewrite_all(rewrite, &g, &mut graph.body, &mut released);
+        let (mut links, g) =
+            (Links::new(graph.values.len()), Builder::new(std::mem::take(&mut graph.values), graph.opset));
+        let changes = self.rewrite_all(rewrite, &g, &mut graph.body, &mut links);
         graph.values = g.finish().0;
         let changes = changes.map_err(|error| error.context(self.name))?;
         if changes > 0 {
-            sweep::sweep(graph, |id| id >= first_new || released.contains(&id));
+            sweep::sweep(graph, |id| links.may_go(id));
         }
         Ok(changes)
     }
 
-    fn rewrite_all(
-        &self,
-        rewrite: fn(&mut Edit) -> Result<()>,
-        g: &Builder,
-        body: &mut Body,
-        released: &mut FxHashSet<ValueId>,
-    ) -> Result<usize> {
-        let mut edit = Edit::new(self.name, g, body, released);
+    fn rewrite_all(&self, rewrite: Rewrite, g: &Builder, body: &mut Body, links: &mut Links) -> Result<usize> {
+        let mut edit = Edit::new(self.name, g, body, links);
         rewrite(&mut edit)?;
         g.check()?;
         let mut changes = edit.finish();
         for inner in body.nodes.iter_mut().flat_map(|node| node.subgraphs_mut()) {
-            changes += self.rewrite_all(rewrite, g, inner, released)?;
+            changes += self.rewrite_all(rewrite, g, inner, links)?;
         }
         Ok(changes)
     }

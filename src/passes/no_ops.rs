@@ -75,6 +75,10 @@ fn changes_nothing(edit: &Edit, index: usize) -> bool {
     let site = Site { node, values: &values, opset: edit.g.opset() };
     let (input, output) = (site.input(0), &values[node.output(0)]);
     let keeps_shape = || input.shape.is_some() && input.shape == output.shape;
+    let operand_is = |number: i64| match site.input(1) {
+        operand if operand.dtype == DType::FLOAT => operand.scalar() == Some(number as f32),
+        operand => operand.integers().is_some_and(|all| all == [number]),
+    };
     match node.standard_op() {
         "Identity" => true,
         "Concat" => node.inputs.len() == 1,
@@ -87,8 +91,8 @@ fn changes_nothing(edit: &Edit, index: usize) -> bool {
         "Transpose" => node.ints("perm").is_some_and(<[i64]>::is_sorted),
         "Slice" => keeps_shape() && slice_bounds(&site).is_ok_and(|cuts| cuts.iter().all(|cut| cut.3 == 1)),
         "Pad" => site.argument("pads", 1).is_ok_and(|pads| pads.is_some_and(|pads| pads.iter().all(|size| *size == 0))),
-        "Add" | "Sub" => site.input(1).scalar() == Some(0.0) && site.input(1).dtype != DType::DOUBLE && keeps_shape(),
-        "Mul" | "Div" => site.input(1).scalar() == Some(1.0) && site.input(1).dtype != DType::DOUBLE && keeps_shape(),
+        "Add" | "Sub" => operand_is(0) && keeps_shape(),
+        "Mul" | "Div" => operand_is(1) && keeps_shape(),
         _ => false,
     }
 }

@@ -59,11 +59,13 @@ impl Difference {
         let core = |shape: &[usize]| shape.iter().copied().filter(|&size| size != 1).collect::<Vec<_>>();
         let shapes =
             (core(got.shape()) != core(wanted.shape())).then(|| [got.shape().to_vec(), wanted.shape().to_vec()]);
-        for (a, b) in got.iter().zip(&wanted).map(|(&a, &b)| (f64::from(a), f64::from(b))).filter(|_| shapes.is_none())
-        {
+        let (got, wanted) = (got.as_standard_layout(), wanted.as_standard_layout());
+        let pairs = got.as_slice().unwrap_or_default().iter().zip(wanted.as_slice().unwrap_or_default());
+        for (a, b) in pairs.map(|(&a, &b)| (f64::from(a), f64::from(b))).filter(|_| shapes.is_none()) {
             // Max pooling's lowest float must not set the scale for everything else.
-            if a.abs().max(b.abs()) < f32::MAX.into() && !a.is_nan() && !b.is_nan() {
-                (error, magnitude) = (error.max((a - b).abs()), magnitude.max(b.abs()));
+            if a.abs() < f32::MAX.into() && b.abs() < f32::MAX.into() {
+                let larger = |x: f64, y: f64| if x > y { x } else { y };
+                (error, magnitude) = (larger((a - b).abs(), error), larger(b.abs(), magnitude));
                 sums = [sums[0] + a * b, sums[1] + a * a, sums[2] + b * b];
             } else if a != b && !(a.is_nan() && b.is_nan()) {
                 error = f64::INFINITY;

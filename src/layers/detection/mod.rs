@@ -32,7 +32,13 @@ pub(super) fn cells<'g>(g: &'g crate::graph::Builder, height: &Dim, width: &Dim)
 
 /// Suppresses within each group of `boxes` (G, K, 4), by `scores` (G, 1, K). Each group keeps up to `limit`. Gives
 /// `1 + group × K + k` for each survivor, and then zeros.
-fn survivors<'g>(boxes: Var<'g>, scores: Var<'g>, limit: Option<i64>, overlap: f32, least_score: f32) -> Result<Var<'g>> {
+fn survivors<'g>(
+    boxes: Var<'g>,
+    scores: Var<'g>,
+    limit: Option<i64>,
+    overlap: f32,
+    least_score: f32,
+) -> Result<Var<'g>> {
     let most = limit.map_or(boxes.dim(1), |limit| boxes.dim(1).at_most(limit));
     let (g, rows) = (boxes.g, boxes.dim(0) * &most);
     // They are counted in floats, which every engine can compare and sort.
