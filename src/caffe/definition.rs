@@ -12,6 +12,7 @@ use crate::{Error, Result};
 
 /// The largest published prototxts have about a megabyte.
 const MAX_TEXT: u64 = 64_000_000;
+const MAX_LAYERS: usize = 250_000;
 /// Bytes of a line that an excerpt shows on each side of the place.
 const EXCERPT_REACH: usize = 60;
 const SOLVER_FIELDS: &[&str] = &["net", "train_net", "test_net", "base_lr", "lr_policy", "max_iter", "solver_mode"];
@@ -93,6 +94,9 @@ impl Definition {
                         continue;
                     }
                 };
+                if self.layers.len() == MAX_LAYERS {
+                    return Err(Fault::new(field.offset, format!("the net has more than {MAX_LAYERS} layers"), "split it"));
+                }
                 let mut misfits = Vec::new();
                 let proto = bind(&tables::LayerParameter, field.name, &fields, &mut misfits)?;
                 self.layers.push(LayerDefinition { proto, misfits, offset: field.offset });

@@ -42,8 +42,8 @@ pub fn given_shapes(plan: &Plan, options: &Options) -> Result<Vec<Option<Vec<Dim
 /// The shape that a data layer's own parameters give one of its tops.
 pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
     let (layer, name) = (&plan.steps[top.step].layer.proto, plan.name(top));
-    let sizes = match (layer.r#type(), &layer.input_param, top.index) {
-        ("Input", Some(input), _) => match &input.shape[..] {
+    let sizes = match (&layer.input_param, top.index) {
+        (Some(input), _) => match &input.shape[..] {
             [] => vec![None; 4],
             [shape] => shape.dim.iter().copied().map(Some).collect(),
             shapes => {
@@ -51,7 +51,7 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
                 shapes[top.index].dim.iter().copied().map(Some).collect()
             }
         },
-        (_, _, 0) => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
+        (_, 0) => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
         _ => vec![None; 4],
     };
     let hints = ["1", "3", "HEIGHT", "WIDTH"].into_iter().chain(std::iter::repeat("SIZE"));

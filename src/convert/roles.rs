@@ -1,5 +1,6 @@
 //! What becomes of each layer, and the list of everything in a net that stands in the way of converting it.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
@@ -72,21 +73,36 @@ pub fn is_loss(kind: &str) -> bool {
         || ["detectionevaluate", "hdf5output"].contains(&stem)
 }
 
+fn has_type(definition: &Definition, key: &str) -> bool {
+    definition.layers.iter().any(|layer| names_type(key, &layer.proto))
+}
+
+fn has_name_or_type(definition: &Definition, key: &str) -> bool {
+    has_type(definition, key) || definition.layers.iter().any(|layer| layer.proto.name() == key)
+}
+
+/// The options without the aliases and stand-ins that are meant for other nets of a batch.
+pub fn narrowed(definition: &Definition, options: &Options) -> Options {
+    let mut options = options.clone();
+    options.aliases.retain(|(key, _)| has_type(definition, key));
+    options.custom_layers.retain(|(key, _)| has_name_or_type(definition, key));
+    options
+}
+
 /// Fails on an `--alias` or `--layer` that leads nowhere.
 pub fn check_overrides(definition: &Definition, options: &Options) -> Result<()> {
-    for (_, known) in options.aliases.iter().filter(|(_, known)| lookup(known).is_none() && !is_loss(known)) {
+    let layers = || definition.layers.iter().map(|layer| &layer.proto);
+    let types = || layers().map(LayerParameter::r#type).collect::<BTreeSet<_>>();
+    if let Some((_, known)) = options.aliases.iter().find(|(_, known)| lookup(known).is_none() && !is_loss(known)) {
         return Err(unknown_name("layer type", known, layer_types().iter().map(|known| known.name)).context("--alias"));
     }
-    let layers = || definition.layers.iter().map(|layer| &layer.proto);
-    for (key, _) in &options.custom_layers {
-        if !layers().any(|layer| key == layer.name() || names_type(key, layer)) {
-            // A batch gives the same options to every net, so this is only worth a remark.
-            let near = nearest(key, layers().flat_map(|layer| [layer.name(), layer.r#type()]));
-            let near = near.map(|near| format!("; did you mean \"{near}\"?")).unwrap_or_default();
-            log::warn!("{}", crate::words::printable(&format!("--layer {key} matches no layer's name or type{near}")));
-        }
+    if let Some((key, _)) = options.aliases.iter().find(|(key, _)| !has_type(definition, key)) {
+        return Err(unknown_name("layer type in this net", key, types()).context("--alias"));
     }
-    Ok(())
+    match options.custom_layers.iter().find(|(key, _)| !has_name_or_type(definition, key)) {
+        Some((key, _)) => Err(unknown_name("layer or type", key, types().into_iter().chain(layers().map(|layer| layer.name()))).context("--layer")),
+        None => Ok(()),
+    }
 }
 
 fn unsupported(layer: &LayerParameter) -> Error {

@@ -25,9 +25,13 @@ pub fn refuse(path: &Path, head: &[u8]) -> Result<()> {
     Err(error.in_file(path))
 }
 
-/// Whether `head` has none of the control bytes that protobuf's keys and lengths are made of.
+/// Whether `head` is all but free of the control bytes that protobuf's keys and lengths are made of.
 pub fn is_text(head: &[u8]) -> bool {
-    head.starts_with(b"\xff\xfe")
-        || head.starts_with(b"\xfe\xff")
-        || head.iter().all(|byte| *byte >= b' ' || byte.is_ascii_whitespace())
+    let controls = head.iter().filter(|byte| **byte < b' ' && !byte.is_ascii_whitespace()).count();
+    head.starts_with(b"\xff\xfe") || head.starts_with(b"\xfe\xff") || (controls * 50 <= head.len() && !is_onnx(head))
+}
+
+/// Whether `head` starts as an ONNX model does, with its IR version.
+pub fn is_onnx(head: &[u8]) -> bool {
+    head.first() == Some(&0x08)
 }

@@ -142,7 +142,7 @@ fn evaluate(site: &Site, dims: &[i64], limit: i64) -> Option<Array> {
         (_, [], [_, rest @ ..]) => {
             rearrange(site, &sizes, rest, &shape).or_else(|| integer_math(op, &sizes, &shape)).map(Array::Integers)
         }
-        (_, [_, ..], _) if op != "Where" => {
+        (_, [_, ..], _) if site.input(0).dtype == DType::FLOAT => {
             rearrange(site, &floats, &sizes, &shape).or_else(|| float_math(op, &floats, &shape)).map(Array::Floats)
         }
         _ => None,

@@ -24,6 +24,12 @@ impl Graph {
     /// Lists new constants as initializers, and settles every name that is still a wish.
     pub fn settle(&mut self) {
         self.adopt_constants();
+        // Before IR version 4, every initializer had to be an input too.
+        let mut has_constants = false;
+        self.body.walk(&mut |body| has_constants |= body.initializers.iter().any(|&id| !self.values[id].is_overridable));
+        if has_constants && self.header.ir_version() < 4 {
+            self.header.ir_version = Some(4);
+        }
 
         let (mut names, mut wishes) = (Names::default(), Vec::new());
         names.0.insert(String::new(), 0);

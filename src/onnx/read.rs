@@ -66,7 +66,7 @@ impl Reader {
     fn model(mut self) -> Result<Loaded> {
         let not_onnx = || error!("this is not an ONNX model").remedy("pass an .onnx file; convert a Caffe model first");
         let source = self.wire.source.clone();
-        let starts_as_onnx = source.head()?.first() == Some(&0x08);
+        let starts_as_onnx = mixups::is_onnx(&source.head()?);
         let split = self.split::<ModelProto>(0..source.len(), &[7]);
         let (mut header, graphs) = split.map_err(|error| if starts_as_onnx { error } else { not_onnx() })?;
         let (Some(version), [graph]) = (header.ir_version, &graphs[..]) else { return Err(not_onnx()) };

@@ -69,13 +69,11 @@ impl<'a> Encoder<'a> {
         // A subgraph's output may be an outer value, which a pass may have exchanged for another.
         let is_declared = |(&id, info): (&ValueId, &ValueInfoProto)| self.name(id) == info.name();
         let mut rest = Cow::Borrowed(&*body.rest);
-        if self.graph.is_converted || !body.outputs.iter().zip(&rest.output).all(is_declared) || rest.output.is_empty()
-        {
+        let is_complete = (rest.input.len(), rest.output.len()) == (body.inputs.len(), body.outputs.len());
+        if !is_complete || !body.outputs.iter().zip(&rest.output).all(is_declared) || self.graph.is_converted {
             let GraphProto { input, output, .. } = rest.to_mut();
             for (ids, declared) in [(&body.inputs, input), (&body.outputs, output)] {
-                if declared.is_empty() {
-                    *declared = ids.iter().map(|&id| self.describe(id)).collect();
-                }
+                declared.extend(ids.iter().skip(declared.len()).map(|&id| self.describe(id)));
                 declared.iter_mut().zip(ids).for_each(|(info, &id)| info.name = Some(self.name(id).to_owned()));
             }
         }

@@ -7,6 +7,9 @@ use crate::Result;
 use crate::files::{Channels, Data};
 use crate::graph::{DType, Node, Tensor, ValueId};
 
+/// Bounds the work that is lost when a fold turns out to be unsafe.
+const MAX_FOLLOWERS: usize = 32;
+
 /// A node that can take in a scale and a shift of its output's channels.
 struct Head {
     weight: Tensor,
@@ -36,7 +39,7 @@ fn fold_into(edit: &mut Edit, index: usize) -> Result<()> {
     let node = edit.node(index);
     let Some(head) = head(edit, node) else { return Ok(()) };
     let (mut total, mut followers, mut end) = (Vec::new(), Vec::new(), node.output(0));
-    while let Some(follower) = edit.only_reader(end) {
+    while let Some(follower) = edit.only_reader(end).filter(|_| followers.len() < MAX_FOLLOWERS) {
         let Some(step) = affine(edit, edit.node(follower), end, &head)? else { break };
         total.resize(head.channels, Affine { scale: 1.0, shift: 0.0 });
         for (total, step) in total.iter_mut().zip(step) {

@@ -25,6 +25,7 @@ pub fn run(edit: &mut Edit) -> Result<()> {
             true
         });
         if is_folded {
+            edit.body.initializers.push(id);
             edit.remove(index);
             edit.changes += 1;
         }

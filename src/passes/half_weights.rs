@@ -39,6 +39,7 @@ pub fn halve_weights(graph: &mut Graph) -> Result<Vec<String>> {
         casts.push(cast);
     }
     graph.body.nodes.splice(..0, casts);
+    graph.body.walk_mut(&mut |body| body.initializers.retain(|&id| graph.values[id].tensor.is_some()));
     Ok(kept)
 }
 

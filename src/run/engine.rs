@@ -4,11 +4,16 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use ndarray::{ArrayD, ArrayViewD};
+use rayon::prelude::*;
 use tract_linalg::multithread::{Executor, multithread_tract_scope};
 use tract_onnx::prelude::*;
 
-use crate::graph::{Graph, ValueId};
+use crate::files::Stream;
+use crate::graph::{DType, Graph, ValueId};
 use crate::{Result, onnx};
+
+/// In elements.
+const LARGE_WEIGHT: i64 = 4096;
 
 /// A graph that is ready to run on inputs of one set of shapes.
 pub struct Engine {
@@ -33,15 +38,35 @@ fn guarded<T>(work: impl FnOnce() -> TractResult<T>) -> Result<T> {
     })
 }
 
+/// Takes the large weights out of the graph, and makes them its last inputs.
+fn detach_weights(graph: &mut Graph) -> Vec<crate::graph::Tensor> {
+    let Graph { body, values, .. } = graph;
+    let is_large = |id: &mut ValueId| values[*id].constant().is_some_and(|tensor| tensor.dtype == DType::FLOAT && tensor.count() >= LARGE_WEIGHT);
+    let detached: Vec<_> = body.initializers.extract_if(.., is_large).collect();
+    body.inputs.extend(&detached);
+    detached.into_iter().filter_map(|id| values[id].tensor.take()).collect()
+}
+
+/// Weights go straight from their file into tract's tensors, which spares two copies of each.
 fn load(graph: &Graph, inputs: &[ArrayViewD<f32>]) -> Result<InferenceModel> {
-    let bytes = bytes::Bytes::from(onnx::encode(graph).into_bytes()?);
+    let mut skeleton = graph.clone();
+    let read = |weight: crate::graph::Tensor| {
+        let shape: Vec<usize> = weight.dims.iter().map(|&size| size as usize).collect();
+        let mut tensor = guarded(|| Tensor::zero::<f32>(&shape))?;
+        Stream::from(weight.data).fill(tensor.as_bytes_mut()).map(|()| Arc::new(tensor))
+    };
+    let weights: Vec<_> = detach_weights(&mut skeleton).into_par_iter().map(read).collect::<Result<_>>()?;
+    let bytes = onnx::encode(&skeleton).into_bytes()?;
     guarded(|| {
-        let proto = <tract_onnx::pb::ModelProto as prost::Message>::decode(bytes)?;
         let reader = tract_onnx::onnx().with_ignore_output_shapes(true).with_ignore_value_info(true);
-        let mut model = reader.model_for_proto_model(&proto)?;
+        let mut model = reader.model_for_read(&mut &bytes[..])?;
         for (index, input) in inputs.iter().enumerate() {
             let fact = model.input_fact(index)?.clone().with_shape(input.shape());
             model.set_input_fact(index, fact)?;
+        }
+        for (outlet, weight) in model.inputs.split_off(inputs.len()).into_iter().zip(weights) {
+            model.set_outlet_fact(outlet, (&weight).try_into()?)?;
+            model.node_mut(outlet.node).op = Box::new(tract_onnx::tract_core::ops::konst::Const::new(weight)?);
         }
         Ok(model)
     })

@@ -56,7 +56,7 @@ impl Job {
             std::fs::create_dir_all(folder)
                 .map_err(|error| error!("cannot create the folder: {error}").in_file(folder))?;
         }
-        super::convert::write(&model, &self.output, &self.options)
+        super::convert::write(&model, &self.output, &crate::convert::roles::narrowed(&model.definition, &self.options))
     }
 }
 
