@@ -4,8 +4,9 @@ import statistics
 import sys
 import time
 
-import caffe
 import numpy as np
+
+import caffe
 
 net = caffe.Net(sys.argv[1], sys.argv[2], caffe.TEST)
 for name, array in np.load(sys.argv[3]).items():

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-import caffe
 import numpy as np
+
+import caffe
 
 here = Path(__file__).parent
 net = caffe.Net(str(here / "edges.prototxt"), caffe.TEST)

@@ -1,15 +1,19 @@
 """Converts recorded cases, runs them on an engine, and compares the results with Caffe's."""
 
 import argparse
+import importlib
 import json
+import multiprocessing
 import subprocess
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 import onnx
 
 Arrays = dict[str, np.ndarray]
@@ -21,7 +25,7 @@ def infer(engine: str, model: Path, feed: Arrays, names: list[str]) -> list[Any]
 
         net = cv2.dnn.readNetFromONNX(str(model))
         for name, array in feed.items():
-            net.setInput(cv2.Mat(array, wrap_channels=False), name)
+            net.setInput(cv2.Mat(array, wrap_channels=False), name)  # type: ignore[no-untyped-call]
         return list(net.forward(names))
     if engine == "openvino":
         import openvino
@@ -49,7 +53,9 @@ def check(folder: Path, options: argparse.Namespace, scratch: Path) -> str:
         return "skipped"
     files, model = [folder / "net.prototxt", folder / "net.caffemodel"], scratch / "net.onnx"
     arguments = spec["dynamic"] if options.dynamic else spec.get("args", [])
-    done = subprocess.run([options.binary, *files, model, *arguments, *options.extra.split()], capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [options.binary, *files, model, *arguments, *options.extra.split()], capture_output=True, text=True, check=False
+    )
     if done.returncode:
         raise ValueError(done.stderr)
     onnx.checker.check_model(model, full_check=True)
@@ -58,7 +64,10 @@ def check(folder: Path, options: argparse.Namespace, scratch: Path) -> str:
         feed, want = (dict(np.load(folder / f"{side}-{run}.npz")) for side in ("inputs", "expected"))
         if options.engine == "tract":
             saved = scratch / "blobs.npz"
-            subprocess.run([options.binary, "run", "-q", *files, "--feed", folder / f"inputs-{run}.npz", "--save", saved], check=True)
+            subprocess.run(
+                [options.binary, "run", "-q", *files, "--feed", folder / f"inputs-{run}.npz", "--save", saved],
+                check=True,
+            )
             results = [np.load(saved)[name] for name in want]
         else:
             results = infer(options.engine, model, {name: feed[name] for name in inputs}, list(want))
@@ -75,11 +84,14 @@ def main() -> int:
     parser.add_argument("--dynamic", action="store_true", help="convert with dynamic axes, and run at both sizes")
     parser.add_argument("--extra", default="", help="more options, such as --extra='--opset 11'")
     options = parser.parse_args()
+    importlib.import_module({"opencv": "cv2", "tract": "numpy"}.get(options.engine, options.engine))
     outcomes: Counter[str] = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         for folder in options.cases:
             try:
-                outcomes[check(folder, options, Path(scratch))] += 1
+                # An engine may take its process down.
+                with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("fork")) as child:
+                    outcomes[child.submit(check, folder, options, Path(scratch)).result()] += 1
             except Exception as error:  # noqa: BLE001 (the engines' errors share no other base)
                 outcomes["failed"] += 1
                 print(f"FAIL {folder.name}: {' '.join(str(error).split())[:300]}", flush=True)

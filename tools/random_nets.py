@@ -70,8 +70,13 @@ class Drafter:
         return Draft(kind, self.window() + own + rare)
 
     def pooling(self) -> Draft:
-        method, window = self.dice.choice(["MAX", "AVE"]), self.dice.choice([self.window()] * 7 + [" global_pooling: true"])
-        return Draft("Pooling", f"pool: {method}{window}", tops=2 if method == "MAX" and self.dice.random() < 0.25 else 1)
+        method, window = (
+            self.dice.choice(["MAX", "AVE"]),
+            self.dice.choice([self.window()] * 7 + [" global_pooling: true"]),
+        )
+        return Draft(
+            "Pooling", f"pool: {method}{window}", tops=2 if method == "MAX" and self.dice.random() < 0.25 else 1
+        )
 
     def pointwise(self) -> Draft:
         numbers = [-1.5, -0.5, 0.25, 1, 2]
@@ -132,7 +137,9 @@ class Drafter:
         )
 
     def head(self) -> Draft:
-        product = self.each(num_output=range(1, 7)) + self.some(axis=self.axes(), transpose=["true"], bias_term=["false"])
+        product = self.each(num_output=range(1, 7)) + self.some(
+            axis=self.axes(), transpose=["true"], bias_term=["false"]
+        )
         return self.dice.choice(
             [
                 Draft("InnerProduct", product),
@@ -147,12 +154,16 @@ class Drafter:
 
     def draft(self) -> Draft:
         families = [self.convolution, self.pooling, self.pointwise, self.affine, self.join, self.layout] * 2
-        return self.dice.choice([*families, self.normalisation, self.head] + [self.recurrent] * 6 * ("cont" in self.shapes))()
+        return self.dice.choice(
+            [*families, self.normalisation, self.head] + [self.recurrent] * 6 * ("cont" in self.shapes)
+        )()
 
 
 def layer(name: str, draft: Draft, bottoms: Sequence[str], tops: Sequence[str]) -> str:
     wiring = "".join(f' bottom: "{blob}"' for blob in bottoms) + "".join(f' top: "{blob}"' for blob in tops)
-    message = f" {MESSAGES.get(draft.kind, draft.kind.lower())}_param {{ {draft.fields.strip()} }}" if draft.fields else ""
+    message = (
+        f" {MESSAGES.get(draft.kind, draft.kind.lower())}_param {{ {draft.fields.strip()} }}" if draft.fields else ""
+    )
     return f'layer {{ name: "{name}" type: "{draft.kind}"{wiring}{message} }}\n'
 
 
@@ -166,7 +177,13 @@ def make(folder: Path, seed: int) -> None:
     dice, prototxt = random.Random(seed), folder / "net.prototxt"
     folder.mkdir(parents=True, exist_ok=True)
     rank = dice.choice([4] * 8 + [2, 3, 3, 5])
-    shapes: Shapes = {"x": (dice.randint(1, 3), dice.choice([1, 2, 3, 4, 6]), *(dice.randint(2, 14 if rank < 5 else 8) for _ in range(rank - 2)))}
+    shapes: Shapes = {
+        "x": (
+            dice.randint(1, 3),
+            dice.choice([1, 2, 3, 4, 6]),
+            *(dice.randint(2, 14 if rank < 5 else 8) for _ in range(rank - 2)),
+        )
+    }
     if rank == 3:
         shapes["cont"] = shapes["x"][:2]
     declared = "".join("shape {{ dim: [{}] }} ".format(", ".join(map(str, shape))) for shape in shapes.values())

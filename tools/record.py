@@ -37,7 +37,7 @@ def run(folder: Path, integers: Dict[str, int], index: int, resized: Optional[Li
         fill_weights(untrained, random)
         untrained.save(caffemodel)
     net = caffe.Net(prototxt, caffemodel, caffe.TEST)
-    inputs = {}
+    inputs: Dict[str, Any] = {}
     for name in net.inputs:
         blob = net.blobs[name]
         if resized:

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 def convert(prototxt: StrPath, caffemodel: StrPath, output: None = None, **options: Unpack[Options]) -> bytes: ...
 @overload
 def convert(prototxt: StrPath, caffemodel: StrPath, output: StrPath, **options: Unpack[Options]) -> Summary: ...
-def convert(prototxt: StrPath, caffemodel: StrPath, output: StrPath | None = None, **options: Unpack[Options]) -> bytes | Summary:
+def convert(
+    prototxt: StrPath, caffemodel: StrPath, output: StrPath | None = None, **options: Unpack[Options]
+) -> bytes | Summary:
     """Converts a Caffe model to ONNX. Writes `output`, whole or not at all, or else returns the model as bytes.
 
     The options are the command's: `input_shape=("N", 3, "H", "W")`, `mean=[104, 117, 123]`, `opset=17`, ...
@@ -69,7 +71,9 @@ def verify(
 
 def inspect(file: StrPath, caffemodel: StrPath | None = None, **options: Unpack[Options]) -> dict[str, Any]:
     """What `caffe2onnx inspect --json` says of a prototxt, a caffemodel, both, a mean file or an ONNX file."""
-    found: list[dict[str, Any]] = json.loads(_native.inspect([file] if caffemodel is None else [file, caffemodel], request(options)))
+    found: list[dict[str, Any]] = json.loads(
+        _native.inspect([file] if caffemodel is None else [file, caffemodel], request(options))
+    )
     if len(found) > 1:
         raise _native.Error("two files must be a prototxt and its caffemodel")
     return found[0]

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from . import _native, _reports
-from ._options import Array, Options, StrPath, floats, request
+from ._options import Array, Options, StrPath, floats, request, suggestion
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -62,10 +62,7 @@ class _Params(Mapping[str, Blobs]):
 
     def __getitem__(self, name: str) -> Blobs:
         if name not in self._layers:
-            import difflib
-
-            near = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(str(name), self._layers, 1))
-            raise KeyError(f"no layer with weights is named {name!r}{near}")
+            raise KeyError(f"no layer with weights is named {name!r}{suggestion(str(name), self._layers)}")
         return self._layers[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -100,7 +97,9 @@ class Net:
             blobs._collect()
         return self._net
 
-    def forward(self, feed: Mapping[str, ArrayLike] | None = None, /, *, blobs: Sequence[str] = (), **inputs: ArrayLike) -> dict[str, Array]:
+    def forward(
+        self, feed: Mapping[str, ArrayLike] | None = None, /, *, blobs: Sequence[str] = (), **inputs: ArrayLike
+    ) -> dict[str, Array]:
         """Runs the net on `inputs`, whose shapes set the net's, and returns `blobs`, or else the outputs.
 
         A blob has the value that Caffe would hold after the pass. Inputs can also come in a mapping.

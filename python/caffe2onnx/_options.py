@@ -58,6 +58,12 @@ def floats(values: ArrayLike) -> Array:
     return np.require(values, np.float32, ["ALIGNED", "ENSUREARRAY"])
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    import difflib
+
+    return "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, known, 1))
+
+
 def _is_text(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
@@ -80,10 +86,7 @@ def _words(name: str, value: object) -> Iterator[str]:
 
 def request(options: Mapping[str, Any]) -> Request:
     for name in sorted(options.keys() - Options.__annotations__.keys()):
-        import difflib
-
-        near = "".join(f"; did you mean {near!r}?" for near in difflib.get_close_matches(name, Options.__annotations__, 1))
-        raise TypeError(f"unexpected option {name!r}{near}")
+        raise TypeError(f"unexpected option {name!r}{suggestion(name, Options.__annotations__)}")
     plain = dict(options)
     mean = floats(plain.pop("mean")) if plain.get("mean") is not None and not _is_text(plain["mean"]) else None
     weights = dict(plain.get("set_weight") or {})

@@ -62,7 +62,15 @@ def tensors(entries: list[dict[str, Any]]) -> list[Tensor]:
 
 def layer(entry: dict[str, Any]) -> Layer:
     shapes = [tuple(weight["shape"]) for weight in entry["weights"]]
-    return Layer(entry["name"], entry["type"], entry["bottoms"], tensors(entry["tops"]), entry["parameters"], shapes, entry["problem"])
+    return Layer(
+        entry["name"],
+        entry["type"],
+        entry["bottoms"],
+        tensors(entry["tops"]),
+        entry["parameters"],
+        shapes,
+        entry["problem"],
+    )
 
 
 def warn(notes: list[str], depth: int) -> None:

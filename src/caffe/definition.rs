@@ -95,7 +95,11 @@ impl Definition {
                     }
                 };
                 if self.layers.len() == MAX_LAYERS {
-                    return Err(Fault::new(field.offset, format!("the net has more than {MAX_LAYERS} layers"), "split it"));
+                    return Err(Fault::new(
+                        field.offset,
+                        format!("the net has more than {MAX_LAYERS} layers"),
+                        "split it",
+                    ));
                 }
                 let mut misfits = Vec::new();
                 let proto = bind(&tables::LayerParameter, field.name, &fields, &mut misfits)?;

@@ -64,7 +64,7 @@ fn usage_error(error: clap::Error) -> Error {
 
 /// Clap takes any argument as the start of a conversion, so `-q batch …` becomes `batch -q …`.
 fn subcommand_first(mut arguments: Vec<OsString>) -> Vec<OsString> {
-    let is_flag = |word: &&OsString| ["-q", "--quiet", "-v", "-vv", "--verbose"].iter().any(|flag| word == &flag);
+    let is_flag = |word: &&OsString| ["-q", "--quiet", "-v", "-vv", "--verbose"].iter().any(|flag| *word == flag);
     let flags = arguments.iter().skip(1).take_while(is_flag).count();
     if flags > 0 && arguments.get(flags + 1).is_some_and(|word| Cli::command().find_subcommand(word).is_some()) {
         arguments[1..flags + 2].rotate_right(1);

@@ -100,7 +100,10 @@ pub fn check_overrides(definition: &Definition, options: &Options) -> Result<()>
         return Err(unknown_name("layer type in this net", key, types()).context("--alias"));
     }
     match options.custom_layers.iter().find(|(key, _)| !has_name_or_type(definition, key)) {
-        Some((key, _)) => Err(unknown_name("layer or type", key, types().into_iter().chain(layers().map(|layer| layer.name()))).context("--layer")),
+        Some((key, _)) => {
+            Err(unknown_name("layer or type", key, types().into_iter().chain(layers().map(|layer| layer.name())))
+                .context("--layer"))
+        }
         None => Ok(()),
     }
 }

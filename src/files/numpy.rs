@@ -1,6 +1,8 @@
 //! NumPy's `.npy` and `.npz` files.
 
+use std::fs::File;
 use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
+use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -145,16 +147,29 @@ pub fn npy(dims: &[i64], data: Data) -> Result<Stream> {
 
 /// Writes float32 arrays, each a key with a shape and its values, as an uncompressed `.npz` file.
 pub fn write_npz(path: &Path, arrays: impl IntoIterator<Item = Entry>) -> Result<()> {
-    let write = |file: &std::fs::File| {
-        let mut archive = zip::ZipWriter::new(BufWriter::new(file));
-        for (key, dims, data) in arrays {
-            let array = npy(&dims, data)?;
-            let options = SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Stored);
-            let options = options.large_file(array.len() >= u32::MAX.into());
-            archive.start_file(format!("{key}.npy"), options).map_err(io::Error::from)?;
-            array.write_to(&mut archive)?;
+    let output = Output::create(path)?;
+    let is_seekable = !output.is_direct();
+    let write = |mut file: &File| {
+        if is_seekable {
+            return zip_into(file, arrays);
         }
-        Ok(archive.finish().map_err(io::Error::from)?.flush()?)
+        let mut spool = tempfile::tempfile()?;
+        zip_into(&spool, arrays)?;
+        Ok(spool.rewind().and_then(|()| io::copy(&mut spool, &mut file)).map(drop)?)
     };
-    Output::create(path)?.written(write)?.commit()
+    output.written(write)?.commit()
+}
+
+fn zip_into(file: &File, arrays: impl IntoIterator<Item = Entry>) -> Result<()> {
+    // Dropped after a failure, it would try to finish and complain on stderr.
+    let mut archive = ManuallyDrop::new(zip::ZipWriter::new(BufWriter::new(file)));
+    for (key, dims, data) in arrays {
+        let array = npy(&dims, data)?;
+        let options = SimpleFileOptions::DEFAULT.compression_method(zip::CompressionMethod::Stored);
+        archive
+            .start_file(format!("{key}.npy"), options.large_file(array.len() >= u32::MAX.into()))
+            .map_err(io::Error::from)?;
+        array.write_to(&mut *archive)?;
+    }
+    Ok(ManuallyDrop::into_inner(archive).finish().map_err(io::Error::from)?.flush()?)
 }

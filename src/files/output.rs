@@ -72,7 +72,10 @@ impl Output {
     pub fn written(self, write: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
         write(&self.file).map_err(|error| match error.problems()[0].file {
             Some(_) => error,
-            None => error.context("cannot write the file").in_file(&self.path),
+            None => error
+                .context("cannot write the file")
+                .remedy("free some space, or choose another output path")
+                .in_file(&self.path),
         })?;
         Ok(self)
     }

@@ -26,7 +26,8 @@ impl Graph {
         self.adopt_constants();
         // Before IR version 4, every initializer had to be an input too.
         let mut has_constants = false;
-        self.body.walk(&mut |body| has_constants |= body.initializers.iter().any(|&id| !self.values[id].is_overridable));
+        self.body
+            .walk(&mut |body| has_constants |= body.initializers.iter().any(|&id| !self.values[id].is_overridable));
         if has_constants && self.header.ir_version() < 4 {
             self.header.ir_version = Some(4);
         }

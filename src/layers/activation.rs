@@ -102,7 +102,12 @@ pub fn exp<'g>(layer: &Layer<'g>) -> Tops<'g> {
 pub fn log<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = param(&layer.proto.log_param);
     ensure!(p.base() != 1.0, "`base` cannot be 1");
-    Ok(vec![(layer.x() * p.scale() + p.shift()).apply("Log") * log_of_base(p.base())?.recip()])
+    // On an image, OpenCV also takes the logarithm of the zeros that fill up its blocks of channels, and the next
+    // convolution turns those into NaN.
+    let x = layer.x() * p.scale() + p.shift();
+    let logarithm =
+        if x.rank() > 2 { x.merge_axes(1, x.rank()) } else { x }.apply("Log") * log_of_base(p.base())?.recip();
+    Ok(vec![logarithm.reshape(&x.shape())])
 }
 
 pub fn dropout<'g>(layer: &Layer<'g>) -> Tops<'g> {

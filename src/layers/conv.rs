@@ -6,7 +6,7 @@ use crate::Result;
 use crate::caffe::element_count;
 use crate::caffe::proto::ConvolutionParameter;
 use crate::files::Data;
-use crate::graph::{Dim, Tensor, Var, Window};
+use crate::graph::{Dim, Pool, Tensor, Var, Window};
 use crate::words::list;
 
 /// What the parameters and the first bottom settle.
@@ -96,7 +96,15 @@ impl Geometry {
             }
         }
         layer.top_grid.set(layer.grids[0].through(&self.window));
-        self.apply(layer, weight, |x, weight, window| x.conv(weight, bias, window, group))
+        self.apply(layer, weight, |x, weight, window| {
+            // OpenVINO moves the stride of a 1 × 1 kernel in front of its padding, so there it is a step of its own.
+            let (ones, none) = (vec![1; window.kernel.len()], vec![0; window.kernel.len()]);
+            if window.kernel == ones && window.stride != ones && window.pad_before != none && ones.len() <= 3 {
+                let dense = x.conv(weight, bias, &Window { stride: ones.clone(), ..window.clone() }, group);
+                return dense.pool(Pool::Max, &Window::new(&ones, &window.stride, &none));
+            }
+            x.conv(weight, bias, window, group)
+        })
     }
 }
 

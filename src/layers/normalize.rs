@@ -20,8 +20,10 @@ pub fn lrn<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let (mean, k) = match p.norm_region() {
         NormRegion::WithinChannel => (mean_square(x, [size, size]), 1.0),
         // Engines take their own LRN only for these values.
-        NormRegion::AcrossChannels if p.alpha() > 0.0 && p.beta() > 0.0 => {
-            return Ok(vec![x.lrn(size, p.alpha(), p.beta(), p.k())]);
+        NormRegion::AcrossChannels if p.alpha() > 0.0 && p.beta() > 0.0 && p.k() > 0.0 => {
+            // OpenVINO drops the fraction of k, so such a k is factored out.
+            let factor = if p.k().fract() == 0.0 { 1.0 } else { p.k() };
+            return Ok(vec![x.lrn(size, p.alpha() / factor, p.beta(), p.k() / factor) * factor.powf(-p.beta())]);
         }
         NormRegion::AcrossChannels => {
             (mean_square(x.reshape(&dims![n, 1, c, &h * &w]), [size, 1]).reshape(&x.shape()), p.k())

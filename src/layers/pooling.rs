@@ -96,17 +96,8 @@ fn leaves_input(window: &Window) -> bool {
     (0..2).any(|axis| window.pad_after[axis] >= window.kernel[axis])
 }
 
-fn sizes(numbers: &[i64]) -> Vec<Dim> {
-    numbers.iter().map(Dim::from).collect()
-}
-
-fn padded<'g>(x: Var<'g>, window: &Window, value: f32) -> (Var<'g>, Window) {
-    let unpadded = Window::new(&window.kernel, &window.stride, &[0, 0]);
-    (x.pad(&sizes(&window.pad_before), &sizes(&window.pad_after), value), unpadded)
-}
-
 fn max_pool<'g>(x: Var<'g>, window: &Window) -> Var<'g> {
-    let (x, window) = if leaves_input(window) { padded(x, window, f32::MIN) } else { (x, window.clone()) };
+    let (x, window) = if leaves_input(window) { x.padded_for(window, f32::MIN) } else { (x, window.clone()) };
     x.pool(Pool::Max, &window)
 }
 
@@ -117,7 +108,7 @@ fn average_pool<'g>(x: Var<'g>, window: &Window) -> Var<'g> {
     }
     if leaves_input(window) {
         // There the divisor is zero or negative, and Caffe gives NaN or zero.
-        let (zeros_around, unpadded) = padded(x, window, 0.0);
+        let (zeros_around, unpadded) = x.padded_for(window, 0.0);
         let y = zeros_around.pool(Pool::AverageOfInside, &unpadded);
         let share = |axis: usize| {
             let starts = x.g.count_up(y.dim(axis + 2)) * window.stride[axis] as f32;
@@ -127,7 +118,7 @@ fn average_pool<'g>(x: Var<'g>, window: &Window) -> Var<'g> {
         return y / (share(0).unsqueeze(&[1]) * share(1));
     }
     let overhang = (0..2).map(|axis| window.pad_after[axis] - window.pad_before[axis]).collect();
-    let declared = sizes(&window.pad_before);
+    let declared = dims![window.pad_before[0], window.pad_before[1]];
     let inner = Window { pad_before: vec![0, 0], pad_after: overhang, ..window.clone() };
     x.pad(&declared, &declared, 0.0).pool(Pool::AverageOfInside, &inner)
 }

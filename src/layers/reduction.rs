@@ -12,5 +12,7 @@ pub fn reduction<'g>(layer: &Layer<'g>) -> Tops<'g> {
         ReductionOp::Sumsq => (x * x, Reduce::Sum),
         ReductionOp::Mean => (x, Reduce::Mean),
     };
-    Ok(vec![terms.reduce(kind, layer.axis("axis", p.axis())?..x.rank(), false) * p.coeff()])
+    // With the axes dropped at once, OpenVINO fuses a following Bias along the wrong axis.
+    let axis = layer.axis("axis", p.axis())?;
+    Ok(vec![(terms.reduce(kind, axis..x.rank(), true) * p.coeff()).reshape(&x.shape()[..axis])])
 }

@@ -2,7 +2,7 @@
 //!
 //! The weights are not touched here: they get a factor per channel, which is applied while they are written.
 
-use super::Edit;
+use super::edit::{Edit, Skip};
 use crate::Result;
 use crate::files::{Channels, Data};
 use crate::graph::{DType, Node, Tensor, ValueId};
@@ -29,15 +29,15 @@ struct Affine {
 pub fn run(edit: &mut Edit) -> Result<()> {
     for index in edit.find(&["Conv", "ConvTranspose", "Gemm", "BatchNormalization"]) {
         if !edit.is_removed(index) && edit.g.opset() >= 7 {
-            fold_into(edit, index)?;
+            fold_into(edit, index)?.unwrap_or_else(|reason| edit.skip(index, reason));
         }
     }
     Ok(())
 }
 
-fn fold_into(edit: &mut Edit, index: usize) -> Result<()> {
+fn fold_into(edit: &mut Edit, index: usize) -> Result<Result<(), Skip>> {
     let node = edit.node(index);
-    let Some(head) = head(edit, node) else { return Ok(()) };
+    let Some(head) = head(edit, node) else { return Ok(Ok(())) };
     let (mut total, mut followers, mut end) = (Vec::new(), Vec::new(), node.output(0));
     while let Some(follower) = edit.only_reader(end).filter(|_| followers.len() < MAX_FOLLOWERS) {
         let Some(step) = affine(edit, edit.node(follower), end, &head)? else { break };
@@ -49,22 +49,22 @@ fn fold_into(edit: &mut Edit, index: usize) -> Result<()> {
         end = edit.node(follower).output(0);
     }
     if followers.is_empty() {
-        return Ok(());
+        return Ok(Ok(()));
     }
     let bias = match node.input(2) {
         ValueId::ABSENT => Some(vec![0.0; head.channels]),
         bias => vector(edit, bias, head.channels, |dims| dims.len() < 2 || dims[0] == 1)?,
     };
-    let Some(bias) = bias else { return Ok(edit.skip(index, "its bias is not one constant per channel")) };
+    let Some(bias) = bias else { return Ok(Err("its bias is not one constant per channel")) };
     let bias: Vec<f32> = bias.iter().zip(&total).map(|(bias, all)| (all.scale * bias + all.shift) as f32).collect();
     let factors: Vec<f32> = total.iter().map(|all| all.scale as f32).collect();
     let scales = factors.iter().any(|&factor| factor != 1.0);
     if !bias.iter().chain(&factors).all(|value| value.is_finite()) {
-        return Ok(edit.skip(index, "the folded weights would not be finite"));
+        return Ok(Err("the folded weights would not be finite"));
     }
     // Folding copies a shared weight. Our own models accept that: OpenCV 5.0 would fold into the shared one.
     if scales && node.is_from_file && edit.only_reader(node.input(1)).is_none() {
-        return Ok(edit.skip(index, "its weights are shared"));
+        return Ok(Err("its weights are shared"));
     }
 
     let (g, weight) = (edit.g, head.weight);
@@ -82,7 +82,7 @@ fn fold_into(edit: &mut Edit, index: usize) -> Result<()> {
     edit.body.nodes[index].outputs[0] = end;
     edit.changes += followers.len();
     followers.into_iter().for_each(|follower| edit.remove(follower));
-    Ok(())
+    Ok(Ok(()))
 }
 
 fn is_inference(batch_norm: &Node) -> bool {

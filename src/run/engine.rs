@@ -41,7 +41,9 @@ fn guarded<T>(work: impl FnOnce() -> TractResult<T>) -> Result<T> {
 /// Takes the large weights out of the graph, and makes them its last inputs.
 fn detach_weights(graph: &mut Graph) -> Vec<crate::graph::Tensor> {
     let Graph { body, values, .. } = graph;
-    let is_large = |id: &mut ValueId| values[*id].constant().is_some_and(|tensor| tensor.dtype == DType::FLOAT && tensor.count() >= LARGE_WEIGHT);
+    let is_large = |id: &mut ValueId| {
+        values[*id].constant().is_some_and(|tensor| tensor.dtype == DType::FLOAT && tensor.count() >= LARGE_WEIGHT)
+    };
     let detached: Vec<_> = body.initializers.extract_if(.., is_large).collect();
     body.inputs.extend(&detached);
     detached.into_iter().filter_map(|id| values[id].tensor.take()).collect()

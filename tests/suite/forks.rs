@@ -12,9 +12,12 @@ fn one_layer(shape: &[usize], layer: &str) -> Scratch {
 
 /// The boxes of a one-cell map on a 100 × 100 image, in pixels.
 fn priors(fields: &str, words: &str) -> ArrayD<f32> {
-    let scratch =
-        one_layer(&[1, 1, 1, 1], &format!("type: 'PriorBox' bottom: 'x' prior_box_param {{ img_size: 100 {fields} }}"));
-    let y = scratch.results(words, &[("x", &noise(&[1, 1, 1, 1]))]).remove("y").unwrap();
+    let layers = format!(
+        "layer {{ name: 'map' type: 'Pooling' bottom: 'x' top: 'map' pooling_param {{ global_pooling: true }} }}
+         layer {{ name: 'priors' type: 'PriorBox' bottom: 'map' bottom: 'x' top: 'y' prior_box_param {{ {fields} }} }}"
+    );
+    let (scratch, x) = (Scratch::new(), noise(&[1, 1, 100, 100]));
+    let y = scratch.net(&after_input(x.shape(), &layers), &[]).results(words, &[("x", &x)]).remove("y").unwrap();
     (y.slice(s![0, 0, ..]).to_owned() * 100.0).into_dyn()
 }
 
@@ -33,7 +36,7 @@ fn faceboxes_repeats_its_small_priors() {
 
 #[test]
 fn opencvs_priors_have_their_own_sizes_and_offsets_and_are_clipped() {
-    let fields = "width: [20, 120] height: [10, 30] offset_w: [0.5, 0.25] offset_h: [0.5, 1.0]";
+    let fields = "width: [20, 120] height: [10, 30] offset_w: [0.5, 0.25] offset_h: [0.5, 1.0] img_size: 7";
     let corners =
         [[40.0, 45.0, 60.0, 55.0], [15.0, 95.0, 35.0, 100.0], [0.0, 35.0, 100.0, 65.0], [0.0, 85.0, 85.0, 100.0]];
     assert_close(&priors(fields, ""), &array(&[16], corners.as_flattened()));

@@ -100,7 +100,9 @@ impl<'g> Var<'g> {
                 _ => end.clone(),
             });
             axes.push(*axis as i64);
-            shape.iter_mut().nth(*axis).into_iter().for_each(|size| *size = end - start);
+            if let Some(size) = shape.get_mut(*axis) {
+                *size = end - start;
+            }
         }
         if axes.is_empty() {
             return self;
@@ -163,6 +165,10 @@ impl<'g> Var<'g> {
     }
 
     pub fn tile(self, axis: usize, times: i64) -> Self {
+        // Tract reads a Tile of one entry as a broadcast, and then leaves it out of a following sum of products.
+        if self.dim(axis) == 1 {
+            return self.gather(axis, self.g.filled(DType::INT64, 0.0, &dims![times]));
+        }
         let repeats: Vec<i64> = (0..self.rank()).map(|at| if at == axis { times } else { 1 }).collect();
         self.g.emit("Tile", &[self, self.g.integers(&repeats)], vec![])
     }

@@ -272,7 +272,9 @@ impl<'g> Var<'g> {
     /// Its shape with another size on one axis.
     pub fn shape_with(self, axis: usize, size: impl Into<Dim>) -> Vec<Dim> {
         let mut shape = self.shape();
-        shape.iter_mut().nth(axis).into_iter().zip([size.into()]).for_each(|(slot, size)| *slot = size);
+        if let Some(slot) = shape.get_mut(axis) {
+            *slot = size.into();
+        }
         shape
     }
 

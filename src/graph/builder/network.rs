@@ -52,6 +52,14 @@ impl<'g> Var<'g> {
         self.g.emit(op, &[self, weight, bias.unwrap_or(self.g.absent())], attrs)
     }
 
+    /// This tensor with the window's padding made of `value`, and the window without padding.
+    pub fn padded_for(self, window: &Window, value: f32) -> (Self, Window) {
+        let [before, after] =
+            [&window.pad_before, &window.pad_after].map(|pads| pads.iter().map(Dim::from).collect::<Vec<_>>());
+        let none = vec![0; before.len()];
+        (self.pad(&before, &after, value), Window { pad_before: none.clone(), pad_after: none, ..window.clone() })
+    }
+
     pub fn conv(self, weight: Self, bias: Option<Self>, window: &Window, group: i64) -> Self {
         self.convolve("Conv", weight, bias, window, group)
     }

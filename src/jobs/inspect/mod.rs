@@ -127,7 +127,9 @@ pub fn inspect(files: &[impl AsRef<Path>], options: &Options, with_ranges: bool)
         match source.head()? {
             head if mixups::is_text(&head) => definitions.push(Definition::from_source(&source)?),
             _ if is_mean_file(&source)? => found.push(of_mean(&source)?),
-            head if mixups::is_onnx(&head) => found.push(of_onnx(&crate::onnx::read_source(&source)?.graph, source.path())),
+            head if mixups::is_onnx(&head) => {
+                found.push(of_onnx(&crate::onnx::read_source(&source)?.graph, source.path()))
+            }
             _ => weights.push(Weights::from_source(source)?),
         }
     }

@@ -25,12 +25,18 @@ struct Prior {
 pub fn prior_box<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let (p, g) = (param(&layer.proto.prior_box_param), layer.g);
     let ([_, _, height, width], [_, _, image_height, image_width]) = (layer.shape(0)?, layer.shape(1)?);
-    let is_opencv = !(p.offset_h.is_empty() && p.offset_w.is_empty() && p.width.is_empty() && p.height.is_empty());
+    // OpenVINO's fork has `width` and `height` too, but keeps SSD's rules.
+    let is_opencv =
+        [&p.offset_h, &p.offset_w, &p.width].iter().any(|list| !list.is_empty()) && !layer.speaks(Dialect::Openvino);
+    if is_opencv && p.img_size.or(p.img_h).is_some() {
+        layer.note("it has OpenCV's fields, so its image size is ignored as OpenCV does; --dialect openvino heeds it");
+    }
     let priors = priors(layer, &p, is_opencv)?;
     let (count, clips) = (priors.len() as i64, p.clip.unwrap_or(is_opencv));
 
     let along = |axis: usize, cells, image, given_image: Option<u32>, given_step: Option<f32>| {
-        let given_image = given_image.or(p.img_size).map(|size| positive("img_size", size)).transpose()?;
+        let given_image =
+            given_image.or(p.img_size).filter(|_| !is_opencv).map(|size| positive("img_size", size)).transpose()?;
         let image = given_image.map_or_else(|| g.float_size(image), |size| g.float_size(size));
         let step = given_step.or(p.step);
         ensure!(step.is_none_or(|step| step > 0.0), "`step` must be positive");
