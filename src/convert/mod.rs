@@ -11,6 +11,8 @@ mod summary;
 pub mod supply;
 pub mod translate;
 
-pub use self::model::{Converted, Model, OPSETS};
+#[cfg(feature = "cli")]
+pub use self::model::OPSETS;
+pub use self::model::{Converted, Model};
 pub use self::options::{InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Values};
 pub use self::summary::{Extent, Summary, TensorInfo};

@@ -90,6 +90,7 @@ impl Stream {
         out.par_chunks_mut(CHUNK).enumerate().try_for_each(|(index, out)| self.produce((index * CHUNK) as u64, out))
     }
 
+    #[cfg(any(feature = "engine", test, fuzzing))]
     pub fn into_bytes(self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.len() as usize];
         self.fill(&mut bytes)?;
