@@ -41,7 +41,7 @@ impl Bench {
     /// The median time of each piece of work, in milliseconds. They take turns, so that all meet the same noise.
     fn medians<const N: usize>(&self, works: [&dyn Fn() -> Result<()>; N]) -> Result<[f64; N]> {
         let (mut times, begun) = ([const { Vec::new() }; N], Instant::now());
-        while times[0].len() < 3 || (times[0].len() < 41 && begun.elapsed().as_secs() < 3) {
+        while times[0].len() < 7 || (times[0].len() < 41 && begun.elapsed().as_secs() < 3) {
             for (work, times) in works.iter().zip(&mut times) {
                 _ = fs::remove_dir_all(&self.scratch);
                 fs::create_dir_all(&self.scratch)?;

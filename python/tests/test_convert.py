@@ -19,7 +19,9 @@ def run(model, feed):
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, feed), strict=True))
 
 
-@pytest.mark.parametrize("name", ["layers/convolution-00", "layers/pooling-00", "forks/interp-01", "forks/normalize-00"])
+@pytest.mark.parametrize(
+    "name", ["layers/convolution-00", "layers/pooling-00", "forks/interp-01", "forks/normalize-00"]
+)
 def test_bytes_equal_caffe_on_both_engines_at_every_size(case, name):
     net = case(name)
     model = caffe2onnx.convert(*net.files, input_shape=("N", net.arrays("inputs")["x"].shape[1], "H", "W"))
