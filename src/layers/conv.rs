@@ -79,9 +79,22 @@ impl Geometry {
     }
 
     fn convolve<'g>(mut self, layer: &Layer<'g>, (weight, bias): (Var<'g>, Option<Var<'g>>), group: i64) -> Tops<'g> {
-        for axis in 0..self.window.kernel.len() {
+        let (ones, none) = (vec![1; self.window.kernel.len()], vec![0; self.window.kernel.len()]);
+        // OpenVINO misplaces the stride of a padded 1 × 1 kernel, and a stride that leaves one position of a
+        // one-channel input. There the stride is a step of its own, after the convolution.
+        let is_padded_point = self.window.kernel == ones && self.window.pad_before != none;
+        let mut late_stride = if is_padded_point { self.window.stride.clone() } else { ones.clone() };
+        for (axis, late_stride) in late_stride.iter_mut().enumerate() {
             let room =
                 layer.x().dim(self.axis + 1 + axis) + 2 * self.window.pad_before[axis] - self.window.extent(axis);
+            let is_at_risk = match room {
+                Dim::Known(room) => room < self.window.stride[axis],
+                // The fault also needs an axis without a stride, which spares the usual first layer.
+                _ => self.window.stride.contains(&1),
+            };
+            if self.channels == 1 && is_at_risk {
+                *late_stride = self.window.stride[axis];
+            }
             if let Dim::Known(room @ ..0) = room {
                 // Caffe's division rounds towards zero, so it keeps a window that overhangs by less than a stride.
                 if room <= -self.window.stride[axis] {
@@ -97,13 +110,12 @@ impl Geometry {
         }
         layer.top_grid.set(layer.grids[0].through(&self.window));
         self.apply(layer, weight, |x, weight, window| {
-            // OpenVINO moves the stride of a 1 × 1 kernel in front of its padding, so there it is a step of its own.
-            let (ones, none) = (vec![1; window.kernel.len()], vec![0; window.kernel.len()]);
-            if window.kernel == ones && window.stride != ones && window.pad_before != none && ones.len() <= 3 {
-                let dense = x.conv(weight, bias, &Window { stride: ones.clone(), ..window.clone() }, group);
-                return dense.pool(Pool::Max, &Window::new(&ones, &window.stride, &none));
+            if late_stride == ones || ones.len() > 3 {
+                return x.conv(weight, bias, window, group);
             }
-            x.conv(weight, bias, window, group)
+            let stride = window.stride.iter().zip(&late_stride).map(|(whole, late)| whole / late).collect();
+            let dense = x.conv(weight, bias, &Window { stride, ..window.clone() }, group);
+            dense.pool(Pool::Max, &Window::new(&ones, &late_stride, &none))
         })
     }
 }
