@@ -1,7 +1,9 @@
 //! The one error type: a list of problems, each with its place, cause and remedy.
 
 use std::fmt;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::words::printable;
 
@@ -12,10 +14,31 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Clone)]
 pub struct Error(Vec<Problem>);
 
+/// The kind of a problem, for a program to act on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A file cannot be read or written. [`Error::io_error`] has the system's reason, if it gave one.
+    Io,
+    /// A file or an array is malformed, or does not fit the rest of the model.
+    #[default]
+    Invalid,
+    /// The model may be valid, but it has something that cannot be converted or run exactly.
+    Unsupported,
+    /// The call itself is wrong whatever the files hold: a bad value, or options that contradict each other.
+    Usage,
+    /// Verification did not find the results to agree.
+    Mismatch,
+    /// The job was asked to stop, as by Ctrl-C.
+    Interrupted,
+}
+
 /// One thing that is wrong.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Problem {
+    /// Its kind.
+    pub kind: ErrorKind,
     /// What is wrong.
     pub cause: String,
     /// What to do about it.
@@ -26,6 +49,7 @@ pub struct Problem {
     pub file: Option<PathBuf>,
     /// The place in that file, if it is text.
     pub excerpt: Option<Excerpt>,
+    source: Option<Arc<io::Error>>,
 }
 
 /// A place in a text file.
@@ -44,6 +68,27 @@ impl Error {
     /// An error with one problem, about which only the cause is known.
     pub fn new(cause: impl Into<String>) -> Self {
         Self(vec![Problem { cause: cause.into(), ..Problem::default() }])
+    }
+
+    /// The kind of the first problem.
+    pub fn kind(&self) -> ErrorKind {
+        self.0[0].kind
+    }
+
+    /// Sets the kind, which is [`ErrorKind::Invalid`] at first.
+    pub fn with_kind(self, kind: ErrorKind) -> Self {
+        self.each(|problem| problem.kind = kind)
+    }
+
+    /// Keeps the system's error as the source, and makes the kind [`ErrorKind::Io`].
+    pub(crate) fn caused_by(self, source: io::Error) -> Self {
+        let source = Arc::new(source);
+        self.with_kind(ErrorKind::Io).each(|problem| problem.source = Some(source.clone()))
+    }
+
+    /// The system's error behind the first problem, which is also the [`source`](std::error::Error::source).
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.0[0].source.as_deref()
     }
 
     /// The problems, in the order of the file.
@@ -142,17 +187,23 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
-
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        // One of ours may have travelled through an `io::Write`.
-        error.downcast().unwrap_or_else(|error| Self::new(error.to_string()))
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.io_error()?)
     }
 }
 
-/// Makes an [`Error`] from format arguments.
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        // One of ours may have travelled through an `io::Write`.
+        error.downcast().unwrap_or_else(|error| Self::new(error.to_string()).caused_by(error))
+    }
+}
+
+/// Makes an [`Error`] from format arguments. A kind may come first, here and in `bail!` and `ensure!`:
+/// `error!(Unsupported: "…")`.
 macro_rules! error {
+    ($kind:ident: $($cause:tt)*) => { error!($($cause)*).with_kind($crate::ErrorKind::$kind) };
     ($($cause:tt)*) => { $crate::Error::new(format!($($cause)*)) };
 }
 
