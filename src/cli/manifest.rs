@@ -94,7 +94,7 @@ fn merged(mut common: Options, own: Options, is_given: impl Fn(&str) -> bool) ->
         mean => preprocessing.mean, scale => preprocessing.scale, rgb => preprocessing.rgb, input_layout => preprocessing.layout,
         input_type => preprocessing.input_type, preprocess => preprocessing.inputs,
         opset => opset, fp16 => fp16, external_data => external_data, no_optimize => optimize, passes => passes,
-        verify => verify, tolerance => tolerance,
+        dynamic => dynamic, variant => variants, verify => verify, tolerance => tolerance,
     );
     common
 }

@@ -14,6 +14,9 @@ pub struct NetOptions {
     /// Set an input's shape, in Caffe's order; a name makes an axis dynamic: data=N,3,H,W (repeatable)
     #[arg(long, value_name = "[NAME=]SIZES", help_heading = "The net")]
     input_shape: Vec<InputShape>,
+    /// Make every axis of the inputs dynamic that can vary
+    #[arg(long, help_heading = "The net")]
+    dynamic: bool,
     /// Start the graph at these inner blobs
     #[arg(long, value_name = "BLOBS", value_delimiter = ',', help_heading = "The net")]
     inputs: Vec<String>,
@@ -39,6 +42,9 @@ pub struct NetOptions {
     /// The fork, where nothing in the files tells
     #[arg(long, ignore_case = true, help_heading = "Forks")]
     dialect: Option<Dialect>,
+    /// Read a layer type as this fork does: Upsample=darknet (repeatable)
+    #[arg(long, value_name = "TYPE=FORK", value_parser = pair::<String>, help_heading = "Forks")]
+    variant: Vec<(String, String)>,
     /// Read a layer type as a known one: MyConv=Convolution (repeatable)
     #[arg(long, value_name = "TYPE=KNOWN", value_parser = pair::<String>, help_heading = "Forks")]
     alias: Vec<(String, String)>,
@@ -138,6 +144,7 @@ impl From<NetOptions> for Options {
     fn from(net: NetOptions) -> Self {
         Self {
             input_shapes: net.input_shape,
+            dynamic: net.dynamic,
             inputs: net.inputs,
             outputs: net.outputs,
             phase: net.phase,
@@ -145,6 +152,7 @@ impl From<NetOptions> for Options {
             level: net.level,
             ignore_fields: net.ignore_field,
             dialect: net.dialect,
+            variants: net.variant,
             proposal: ProposalOptions {
                 pre_nms: net.proposal_pre_nms,
                 post_nms: net.proposal_post_nms,

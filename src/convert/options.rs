@@ -24,6 +24,8 @@ use crate::{Error, Result};
 pub struct Options {
     /// Sets or overrides the shapes of inputs.
     pub input_shapes: Vec<InputShape>,
+    /// Frees every axis of the inputs that can vary.
+    pub dynamic: bool,
     /// Inner blobs at which the graph starts.
     pub inputs: Vec<String>,
     /// The blobs at which it ends. If empty, those that no layer reads.
@@ -38,6 +40,8 @@ pub struct Options {
     pub ignore_fields: Vec<String>,
     /// A fork that leaves no trace in the files.
     pub dialect: Option<Dialect>,
+    /// The fork whose reading of a layer type to take, as (type, fork).
+    pub variants: Vec<(String, String)>,
     /// The configuration of Faster R-CNN's Python proposal layer.
     pub proposal: ProposalOptions,
     /// Layer types to read as others, as (written, known).
@@ -68,6 +72,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             input_shapes: Vec::new(),
+            dynamic: false,
             inputs: Vec::new(),
             outputs: Vec::new(),
             phase: Phase::Test,
@@ -75,6 +80,7 @@ impl Default for Options {
             level: 0,
             ignore_fields: Vec::new(),
             dialect: None,
+            variants: Vec::new(),
             proposal: ProposalOptions::default(),
             aliases: Vec::new(),
             custom_layers: Vec::new(),
