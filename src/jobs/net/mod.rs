@@ -1,0 +1,84 @@
+//! [`Net`]: what people used Caffe's own API for.
+
+mod forward;
+mod weights;
+
+use std::path::Path;
+
+use self::forward::Passes;
+use super::inspect::{LayerInfo, Survey};
+use crate::Result;
+use crate::convert::{Model, Options, Summary, TensorInfo};
+
+/// A Caffe net with its weights. Shapes and results come from the converter's own graph.
+///
+/// ```
+/// use caffe2onnx::{Net, ndarray::ArrayD};
+///
+/// let mut net = Net::open("examples/edges.prototxt", "examples/edges.caffemodel")?;
+/// assert_eq!(net.layers()[1].kind, "Convolution");
+///
+/// // Horizontal stripes are class 0, until the first filter is silenced.
+/// let stripes = ArrayD::from_shape_fn(vec![1, 1, 16, 16], |at| (at[2] / 2 % 2) as f32);
+/// # if cfg!(feature = "engine") {
+/// let blobs = net.forward(&[("data", stripes.view())], &["conv", "prob"])?;
+/// assert_eq!(blobs[0].1.shape(), [1, 2, 14, 14]);
+/// assert!(blobs[1].1[[0, 0]] > 0.9);
+///
+/// let mut filters = net.weight("conv", 0)?;
+/// filters.index_axis_mut(caffe2onnx::ndarray::Axis(0), 0).fill(0.0);
+/// net.set_weight("conv", 0, filters)?;
+/// assert!(net.forward(&[("data", stripes.view())], &[])?[0].1[[0, 0]] < 0.6);
+/// # }
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let edited = folder.path().join("edited.caffemodel");
+/// net.save(&edited)?;
+/// # Ok::<(), caffe2onnx::Error>(())
+/// ```
+pub struct Net {
+    model: Model,
+    /// Edited weights are among its `set_weights`.
+    options: Options,
+    /// Of the net as it was opened.
+    survey: Survey,
+    passes: Passes,
+}
+
+impl Net {
+    /// Opens a net for the TEST phase.
+    pub fn open(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(prototxt, caffemodel, Options::default())
+    }
+
+    /// Opens a net with a phase, preprocessing or any other options of a conversion.
+    /// Layers that cannot be converted matter only once a result depends on them.
+    pub fn open_with(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
+        Ok(Self { survey: Survey::of(&model, &options)?, model, options, passes: Passes::default() })
+    }
+
+    /// The layers of the chosen phase, in order.
+    pub fn layers(&self) -> &[LayerInfo] {
+        &self.survey.layers
+    }
+
+    /// Every blob with its shape at the declared input size.
+    pub fn blobs(&self) -> &[TensorInfo] {
+        &self.survey.blobs
+    }
+
+    /// The blobs that can be fed.
+    pub fn inputs(&self) -> &[TensorInfo] {
+        &self.survey.inputs
+    }
+
+    /// The blobs that no layer reads.
+    pub fn outputs(&self) -> &[TensorInfo] {
+        &self.survey.outputs
+    }
+
+    /// Converts the net, with its edited weights and its options, to an ONNX file.
+    pub fn convert(&self, output: impl AsRef<Path>) -> Result<Summary> {
+        super::convert::write(&self.model, output.as_ref(), &self.options)
+    }
+}
