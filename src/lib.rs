@@ -28,6 +28,7 @@ mod layers;
 mod onnx;
 mod passes;
 mod run;
+mod threads;
 mod words;
 
 pub use ndarray;

@@ -87,7 +87,8 @@ impl Stream {
         if self.len() < WORTH_THREADS {
             return self.produce(0, out);
         }
-        out.par_chunks_mut(CHUNK).enumerate().try_for_each(|(index, out)| self.produce((index * CHUNK) as u64, out))
+        let chunks = out.par_chunks_mut(CHUNK).enumerate();
+        crate::threads::in_pool(|| chunks.try_for_each(|(index, out)| self.produce((index * CHUNK) as u64, out)))
     }
 
     #[cfg(any(feature = "engine", test, fuzzing))]

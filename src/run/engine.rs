@@ -10,6 +10,7 @@ use tract_onnx::prelude::*;
 
 use crate::files::Stream;
 use crate::graph::{DType, Graph, ValueId};
+use crate::threads::in_pool;
 use crate::{Result, onnx};
 
 /// In elements.
@@ -77,6 +78,10 @@ fn load(graph: &Graph, inputs: &[ArrayViewD<f32>]) -> Result<InferenceModel> {
 impl Engine {
     /// `inputs` has one array for each input of the graph that is not a weight. Only their shapes are used.
     pub fn new(graph: &Graph, inputs: &[ArrayViewD<f32>]) -> Result<Self> {
+        in_pool(|| Self::prepare(graph, inputs))
+    }
+
+    fn prepare(graph: &Graph, inputs: &[ArrayViewD<f32>]) -> Result<Self> {
         let model = load(graph, inputs)?;
         let plan = match guarded(|| model.into_optimized()?.into_runnable()) {
             Ok(plan) => Plan::Optimised(plan),
@@ -93,6 +98,10 @@ impl Engine {
 
     /// Arrays are float32 on both sides, whatever types the graph has.
     pub fn run(&mut self, inputs: &[ArrayViewD<f32>]) -> Result<Vec<ArrayD<f32>>> {
+        in_pool(|| self.run_on_any_plan(inputs))
+    }
+
+    fn run_on_any_plan(&mut self, inputs: &[ArrayViewD<f32>]) -> Result<Vec<ArrayD<f32>>> {
         match (self.attempt(inputs), &self.plan) {
             (Err(error), Plan::Optimised(_)) => {
                 let optimised = std::mem::replace(&mut self.plan, Self::plain(&self.graph, inputs, &error)?);
