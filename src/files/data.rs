@@ -36,6 +36,7 @@ enum Recipe {
         stride: usize,
     },
     Scaled(Data, Channels, Vec<f32>),
+    Times(Data, f32),
     Halved(Data),
 }
 
@@ -127,6 +128,8 @@ impl Data {
     pub fn part(&self, range: Range<u64>) -> Self {
         match &*self.recipe {
             Recipe::File(source, start) => Self::from_file(source, start + range.start..start + range.end),
+            // Reading and dropping recurse through the recipes, so a chain of cuts must not nest.
+            Recipe::Part(whole, start) => whole.part(start + range.start..start + range.end),
             _ => Self::new(range.end - range.start, Recipe::Part(self.clone(), range.start)),
         }
     }
@@ -145,18 +148,14 @@ impl Data {
         Self::new(count * 4, Recipe::Decoded { numbers: self, encoding, stride })
     }
 
-    /// Floats, each multiplied by its channel's factor.
+    /// Floats, each multiplied by its channel's factor. Reading them fails if that makes one infinite.
     pub fn scaled(self, channels: Channels, factors: Vec<f32>) -> Self {
         Self::new(self.len, Recipe::Scaled(self, channels, factors))
     }
 
     /// Floats, all multiplied by one factor.
     pub fn times(self, factor: f32) -> Self {
-        if factor == 1.0 {
-            self
-        } else {
-            self.scaled(Channels { run: u64::MAX, cycle: 1, group: u64::MAX }, vec![factor])
-        }
+        if factor == 1.0 { self } else { Self::new(self.len, Recipe::Times(self, factor)) }
     }
 
     /// Floats as float16.
@@ -235,20 +234,35 @@ impl Data {
             }
             Recipe::Scaled(floats, channels, factors) => {
                 floats.read(offset, out)?;
-                scale(out.as_chunks_mut().0, offset / 4, *channels, factors);
-            }
-            Recipe::Halved(floats) => {
-                let (mut wide, mut narrow) = ([0.0; BATCH], [f16::ZERO; BATCH]);
-                for (index, out) in out.chunks_mut(BATCH * 2).enumerate() {
-                    let count = out.len() / 2;
-                    floats.read_floats(offset / 2 + (index * BATCH) as u64, &mut wide[..count])?;
-                    narrow[..count].convert_from_f32_slice(&wide[..count]);
-                    out.as_chunks_mut().0.iter_mut().zip(&narrow).for_each(|(out, half)| *out = half.to_le_bytes());
+                if scale(out.as_chunks_mut().0, offset / 4, *channels, factors) {
+                    return Err(error!("a weight is so large that folding a scale into it would make it infinite")
+                        .remedy("convert with --no-optimize, which folds nothing"));
                 }
             }
+            Recipe::Times(floats, factor) => {
+                floats.read(offset, out)?;
+                for bytes in out.as_chunks_mut().0 {
+                    multiply(bytes, *factor);
+                }
+            }
+            Recipe::Halved(floats) => read_halved(floats, offset, out)?,
         }
         Ok(())
     }
+}
+
+/// Never inlined, or its buffers would take stack at every level of [`Data::read`].
+#[inline(never)]
+fn read_halved(floats: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
+    let mut wide = [0.0; BATCH];
+    let mut narrow = [f16::ZERO; BATCH];
+    for (index, out) in out.chunks_mut(BATCH * 2).enumerate() {
+        let count = out.len() / 2;
+        floats.read_floats(offset / 2 + (index * BATCH) as u64, &mut wide[..count])?;
+        narrow[..count].convert_from_f32_slice(&wide[..count]);
+        out.as_chunks_mut().0.iter_mut().zip(&narrow).for_each(|(out, half)| *out = half.to_le_bytes());
+    }
+    Ok(())
 }
 
 fn read_repeated(pattern: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
@@ -269,21 +283,33 @@ fn read_repeated(pattern: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
     Ok(())
 }
 
-/// Works on bytes because a blob in a file is rarely aligned for `f32`.
-fn scale(mut floats: &mut [[u8; 4]], mut index: u64, Channels { run, cycle, group }: Channels, factors: &[f32]) {
-    let multiply = |bytes: &mut [u8; 4], factor: f32| *bytes = (f32::from_le_bytes(*bytes) * factor).to_le_bytes();
+/// Tells whether a finite float became infinite. Works on bytes because a blob in a file is rarely aligned for `f32`.
+#[inline]
+fn multiply(bytes: &mut [u8; 4], factor: f32) -> bool {
+    let value = f32::from_le_bytes(*bytes);
+    let product = value * factor;
+    *bytes = product.to_le_bytes();
+    (product.abs() > f32::MAX) & (value.abs() <= f32::MAX)
+}
+
+/// Tells whether any float overflowed.
+fn scale(mut floats: &mut [[u8; 4]], mut index: u64, channels: Channels, factors: &[f32]) -> bool {
+    let Channels { run, cycle, group } = channels;
+    let mut overflows = false;
     while !floats.is_empty() {
         let channel = (index / group * cycle + index / run % cycle) as usize;
         let stretch = if run == 1 { cycle - index % cycle } else { run - index % run };
         let (now, rest) = floats.split_at_mut(stretch.min(floats.len() as u64) as usize);
         if run == 1 {
-            now.iter_mut().zip(&factors[channel..]).for_each(|(bytes, factor)| multiply(bytes, *factor));
+            now.iter_mut().zip(&factors[channel..]).for_each(|(bytes, factor)| overflows |= multiply(bytes, *factor));
         } else {
             let factor = factors[channel];
-            now.iter_mut().for_each(|bytes| multiply(bytes, factor));
+            now.iter_mut().for_each(|bytes| overflows |= multiply(bytes, factor));
         }
-        (floats, index) = (rest, index + stretch);
+        floats = rest;
+        index += stretch;
     }
+    overflows
 }
 
 #[cfg(test)]
@@ -303,5 +329,23 @@ mod tests {
                 assert_eq!(window.halved().decoded(Encoding::Half, 2).to_floats().unwrap(), whole[start..end]);
             }
         }
+    }
+
+    #[test]
+    fn a_long_chain_of_cuts_is_one_cut() {
+        let counting: Vec<f32> = (0..100_001).map(|number| number as f32).collect();
+        let mut data = Data::from_floats(&counting);
+        while data.len() > 4 {
+            data = data.part(4..data.len());
+        }
+        assert_eq!(data.to_floats().unwrap(), [100_000.0]);
+    }
+
+    #[test]
+    fn scaling_fails_only_on_an_overflow_of_its_own() {
+        let scaled =
+            |value| Data::from_floats(&[1.0, value]).scaled(Channels { run: 2, cycle: 1, group: 2 }, vec![4.0]);
+        assert!(scaled(-1e38).to_floats().is_err());
+        assert_eq!(scaled(f32::INFINITY).to_floats().unwrap(), [4.0, f32::INFINITY]);
     }
 }
