@@ -7,7 +7,8 @@ use serde_json::json;
 
 use super::args::Batch;
 use super::{manifest, report};
-use crate::files::{Data, Output, refuse_to_overwrite};
+use crate::files::{Data, Guard, Kind, Output, refuse_to_replace};
+use crate::jobs::batch::{clashes, convert_unless_clashing};
 use crate::words::printable;
 use crate::{Job, Result, Summary};
 
@@ -24,15 +25,16 @@ pub fn run(
             error!("there is nothing to convert").remedy("weight files must end in .caffemodel or .caffemodel.h5")
         );
     }
+    let mut guard = Guard::reading(&manifest);
+    let clashes = clashes(&jobs, &mut guard);
     if let Some(path) = &report_path {
-        let inputs =
-            jobs.iter().flat_map(|job| job.prototxt.iter().chain([&job.caffemodel, &job.output])).chain(&manifest);
-        refuse_to_overwrite(path, inputs.map(AsRef::as_ref))?;
+        guard.writes(path)?;
+        refuse_to_replace(path, Kind::Other)?;
     }
 
     // It draws only on a terminal.
     let bar = if quiet { ProgressBar::hidden() } else { ProgressBar::new(jobs.len() as u64) };
-    let results = crate::convert_all(&jobs, threads.map_or(0, usize::from), |job, result| {
+    let results = convert_unless_clashing(&jobs, clashes, threads.map_or(0, usize::from), |job, result| {
         let output = job.output.to_string_lossy();
         match result {
             Ok(summary) if summary.notes.is_empty() && !log::log_enabled!(log::Level::Debug) => {}

@@ -1,17 +1,20 @@
 //! One function for each subcommand.
 
-use std::path::Path;
-
 use clap::CommandFactory;
 
 use super::args::{Cli, Command, Inspect, Rewrite, Run, Verify, Weights};
 use super::{batch, print, tables};
-use crate::files::{numpy, refuse_to_overwrite};
+use crate::files::{Guard, Kind, numpy, refuse_to_replace, with_tidy_interrupts};
+use crate::jobs::inputs::option_files;
 use crate::words::{count, printable, unknown_name};
 use crate::{Net, Options, Result, RewriteOptions, Summary, VerifyOptions};
 
 /// `Ok(false)` is a failure that has been reported already.
 pub fn run(cli: Cli) -> Result<bool> {
+    with_tidy_interrupts(|| dispatch(cli))
+}
+
+fn dispatch(cli: Cli) -> Result<bool> {
     match cli.command {
         None => {
             let [prototxt, caffemodel, output] =
@@ -60,9 +63,13 @@ fn inspect(Inspect { files, json, dot, options }: Inspect) -> Result<()> {
 
 fn forward(Run { prototxt, caffemodel, feed, blobs, save, labels, picture, rgb_net, options }: Run) -> Result<()> {
     let options = Options::from(options);
-    let read = [&prototxt, &caffemodel].into_iter().chain(feed.iter().map(|feed| &feed.path)).chain(&labels);
-    let read: Vec<&Path> = read.map(AsRef::as_ref).chain(options.files()).collect();
-    save.iter().chain(&picture).try_for_each(|output| refuse_to_overwrite(output, read.iter().copied()))?;
+    let mut guard = Guard::reading([&prototxt, &caffemodel]);
+    guard.reads(feed.iter().map(|feed| &feed.path).chain(&labels));
+    guard.reads(option_files(&options));
+    for output in save.iter().chain(&picture) {
+        guard.writes(output)?;
+        refuse_to_replace(output, Kind::Other)?;
+    }
     let labels = labels.as_deref().map(crate::read_labels).transpose()?.unwrap_or_default();
 
     let net = Net::open_with(&prototxt, &caffemodel, options.clone())?;

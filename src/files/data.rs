@@ -6,7 +6,7 @@ use std::sync::Arc;
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::Source;
+use super::source::{Source, memory_size};
 use crate::Result;
 
 /// The unit of streaming: large enough to hide system calls, small enough to stay in the L2 cache.
@@ -100,6 +100,10 @@ impl Data {
         Self::new(range.end - range.start, Recipe::File(source.clone(), range.start))
     }
 
+    pub fn whole_file(source: &Arc<Source>) -> Self {
+        Self::from_file(source, 0..source.len())
+    }
+
     pub fn from_floats(values: &[f32]) -> Self {
         values.iter().flat_map(|value| value.to_le_bytes()).collect::<Vec<u8>>().into()
     }
@@ -110,7 +114,8 @@ impl Data {
     }
 
     pub fn joined(parts: impl IntoIterator<Item = Data>) -> Self {
-        let (mut len, mut ends) = (0, Vec::new());
+        let mut len = 0;
+        let mut ends = Vec::new();
         for part in parts.into_iter().filter(|part| part.len > 0) {
             len += part.len;
             ends.push((len, part));
@@ -176,13 +181,13 @@ impl Data {
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len as usize];
+        let mut bytes = vec![0; memory_size(self.len)?];
         self.read(0, &mut bytes)?;
         Ok(bytes)
     }
 
     pub fn to_floats(&self) -> Result<Vec<f32>> {
-        let mut floats = vec![0.0; self.len as usize / 4];
+        let mut floats = vec![0.0; memory_size(self.len)? / 4];
         self.read_floats(0, &mut floats)?;
         Ok(floats)
     }

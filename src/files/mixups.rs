@@ -4,6 +4,9 @@ use std::path::Path;
 
 use crate::Result;
 
+pub const HDF5_MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
+pub const NPY_MAGIC: &[u8] = b"\x93NUMPY";
+
 /// Fails if `head`, the start of a file, shows that it is not a model of any kind.
 pub fn refuse(path: &Path, head: &[u8]) -> Result<()> {
     let text = head.strip_prefix("\u{feff}".as_bytes()).unwrap_or(head).trim_ascii_start();

@@ -1,14 +1,25 @@
-//! Bytes in and out, in constant memory. Knows neither Caffe nor ONNX.
+//! Bytes in and out, in constant memory. Knows of Caffe and ONNX only how their files start.
 
 mod data;
+mod draft;
+mod guard;
+mod interrupt;
+mod kinds;
+mod lock;
 pub mod mixups;
 pub mod numpy;
 mod output;
+pub mod place;
 mod source;
+mod stamp;
 mod stream;
 pub mod wire;
 
 pub use data::{Channels, Data, Encoding};
-pub use output::{Output, refuse_to_overwrite};
-pub use source::{Source, read_text};
+pub use guard::Guard;
+#[cfg(feature = "cli")]
+pub use interrupt::with_tidy_interrupts;
+pub use kinds::{Kind, refuse_to_replace};
+pub use output::Output;
+pub use source::{Source, memory_size, read_text};
 pub use stream::Stream;

@@ -1,19 +1,19 @@
 //! NumPy's `.npy` and `.npz` files.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Cursor, Read, Seek, Write};
+use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
 use std::mem::ManuallyDrop;
 use std::path::Path;
 use std::sync::Arc;
 
 use ndarray::{ArrayD, IxDyn, ShapeBuilder};
-use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, WriterBuilder};
+use npyz::{DType, Endianness, NpyFile, NpyHeader, Order, TypeChar, TypeStr, WriterBuilder};
 use zip::write::SimpleFileOptions;
 
-use super::{Data, Encoding, Output, Source, Stream};
-use crate::Result;
+pub use super::mixups::NPY_MAGIC;
+use super::{Data, Encoding, Kind, Output, Source, Stream, memory_size};
+use crate::{Error, Result};
 
-pub const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy itself reads no longer one.
 const MAX_HEADER: u64 = 10_240;
 /// Caffe's largest blob, in doubles.
@@ -24,11 +24,11 @@ pub type Entry = (String, Vec<i64>, Data);
 
 /// Reads an array of any real number type as float32.
 pub fn read_npy(path: &Path) -> Result<(Vec<i64>, Data)> {
-    parse(Source::open(path)?.all()).map_err(|error| error.in_file(path))
+    parse(Data::whole_file(&Source::open(path)?)).map_err(|error| error.in_file(path))
 }
 
 pub fn npy_from(source: &Arc<Source>) -> Result<ArrayD<f32>> {
-    let (dims, data) = parse(source.all()).map_err(|error| error.in_file(source.path()))?;
+    let (dims, data) = parse(Data::whole_file(source)).map_err(|error| error.in_file(source.path()))?;
     array_of(&dims, &data)
 }
 
@@ -39,70 +39,96 @@ pub fn npz_from(source: &Arc<Source>) -> Result<Vec<(String, ArrayD<f32>)>> {
 
 /// Those that are stored as plain floats stay on disk.
 pub fn npz_entries(source: &Arc<Source>) -> Result<Vec<Entry>> {
-    let entries = match source.file() {
-        Some(file) => unzip(source, io::BufReader::new(file)),
-        None => unzip(source, Cursor::new(source.read(0..source.len())?)),
-    };
-    entries.map_err(|error| error.remedy("write it with numpy.savez").in_file(source.path()))
+    unzip(source).map_err(|error| error.remedy("write it with numpy.savez").in_file(source.path()))
 }
 
-fn unzip(source: &Arc<Source>, file: impl Read + Seek) -> Result<Vec<Entry>> {
+fn unzip(source: &Arc<Source>) -> Result<Vec<Entry>> {
     let unreadable = |error| error!("this is not a readable .npz file: {error}");
-    let (mut archive, mut entries) = (zip::ZipArchive::new(file).map_err(unreadable)?, Vec::new());
+    let mut archive = zip::ZipArchive::new(BufReader::new(source.reader())).map_err(unreadable)?;
+    let mut entries = Vec::new();
     for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).map_err(unreadable)?;
+        let entry = archive.by_index(index).map_err(unreadable)?;
         let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
         let key = name.strip_suffix(".npy").unwrap_or(&name);
-        // Reading an entry to its end compares its checksum.
-        let mut read = || match entry.data_start().filter(|_| entry.compression() == zip::CompressionMethod::Stored) {
-            Some(start) => {
-                let len = io::copy(&mut io::BufReader::with_capacity(256 << 10, &mut entry), &mut io::sink())?;
-                parse(Data::from_file(source, start..start + len))
-            }
-            None => {
-                let mut bytes = Vec::new();
-                (&mut entry).take(MAX_ARRAY).read_to_end(&mut bytes)?;
-                parse(bytes.into())
-            }
-        };
-        let (dims, data) = read().map_err(|error| error.context(format_args!("array \"{key}\"")))?;
+        let stored_at = entry.data_start().filter(|_| entry.compression() == zip::CompressionMethod::Stored);
+        let array = contents(source, entry, stored_at).map_err(damaged).and_then(parse);
+        let (dims, data) = array.map_err(|error| error.context(format_args!("array \"{key}\"")))?;
         entries.push((key.to_owned(), dims, data));
     }
     Ok(entries)
 }
 
-fn parse(file: Data) -> Result<(Vec<i64>, Data)> {
-    fn cast<T: npyz::Deserialize>(file: NpyFile<&[u8]>, to_float: fn(T) -> f32) -> io::Result<Vec<f32>> {
-        file.data().map_err(io::Error::other)?.map(|value| value.map(to_float)).collect()
+/// Reads an entry to its end, which compares its checksum. One that is not compressed stays on disk.
+fn contents(source: &Arc<Source>, entry: impl Read, stored_at: Option<u64>) -> io::Result<Data> {
+    if let Some(start) = stored_at {
+        let len = io::copy(&mut BufReader::with_capacity(256 << 10, entry), &mut io::sink())?;
+        return Ok(Data::from_file(source, start..start + len));
     }
-    let head = file.part(0..file.len().min(MAX_HEADER)).to_bytes()?;
+    let mut bytes = Vec::new();
+    entry.take(MAX_ARRAY).read_to_end(&mut bytes)?;
+    Ok(bytes.into())
+}
+
+/// The decoders report bad contents as I/O errors. A real one is ours, and has travelled through them.
+fn damaged(error: io::Error) -> Error {
+    error.downcast().unwrap_or_else(|error| error!("{error}"))
+}
+
+/// The shape and values of a `.npy` file.
+fn parse(file: Data) -> Result<(Vec<i64>, Data)> {
+    let (header, start) = read_header(&file)?;
+    let DType::Plain(kind) = header.dtype() else { bail!("the array holds records, not numbers") };
+    let dims = header.shape().iter().map(|&size| size as i64).collect();
+    let size = byte_size(header.shape(), kind.size_field()).filter(|&size| size <= file.len() - start);
+    let size = size.ok_or_else(|| error!("the array is truncated"))?;
+    let numbers = file.part(start..start + size);
+
+    let is_in_our_order = kind.endianness() == Endianness::Little && header.order() == Order::C;
+    let encoding = match (kind.type_char(), kind.size_field()) {
+        (TypeChar::Float, 2) if is_in_our_order => Encoding::Half,
+        (TypeChar::Float, 4) if is_in_our_order => Encoding::Float,
+        (TypeChar::Float, 8) if is_in_our_order => Encoding::Double,
+        _ => return Ok((dims, data_of(&load(header, &kind, &numbers.to_bytes()?)?))),
+    };
+    Ok((dims, numbers.decoded(encoding, encoding.size())))
+}
+
+/// The header, and where the numbers start.
+fn read_header(file: &Data) -> Result<(NpyHeader, u64)> {
+    let mut head = file.part(0..file.len().min(MAX_HEADER)).to_bytes()?;
+    blank_long_suffixes(&mut head);
     let mut rest = &head[..];
     let header = NpyHeader::from_reader(&mut rest)
         .map_err(|error| error!("this is not a .npy array: {error}").remedy("write it with numpy.save"))?;
-    let DType::Plain(kind) = header.dtype() else { bail!("the array holds records, not numbers") };
-    let (start, width) = ((head.len() - rest.len()) as u64, kind.size_field());
-    let size = header.shape().iter().try_fold(width, |size, &axis| size.checked_mul(axis.max(1)));
-    let is_empty = header.shape().contains(&0);
-    let size = size
-        .filter(|&size| size <= if is_empty { MAX_ARRAY } else { file.len() - start })
-        .ok_or_else(|| error!("the array is truncated"))?;
-    let (dims, numbers) = (
-        header.shape().iter().map(|&size| size as i64).collect(),
-        file.part(start..start + if is_empty { 0 } else { size }),
-    );
-    let encoding = [Encoding::Half, Encoding::Float, Encoding::Double]
-        .into_iter()
-        .find(|encoding| encoding.size() as u64 == width);
-    if let (Some(encoding), TypeChar::Float, Endianness::Little, Order::C) =
-        (encoding, kind.type_char(), kind.endianness(), header.order())
-    {
-        return Ok((dims, numbers.decoded(encoding, encoding.size())));
-    }
+    Ok((header, (head.len() - rest.len()) as u64))
+}
 
-    let shape: Vec<usize> = header.shape().iter().map(|&size| size as usize).collect();
-    let (shape, bytes) = (IxDyn(&shape).set_f(header.order() == Order::Fortran), numbers.to_bytes()?);
-    let file = NpyFile::with_header(header, &bytes[..]);
-    let values = match (kind.type_char(), width) {
+/// Python 2 wrote a shape as `(3L, 256L, 256L)` on Windows, which is no literal of Python 3.
+fn blank_long_suffixes(head: &mut [u8]) {
+    // The magic, the version and the header's length come before the text.
+    let text_start = if head.get(NPY_MAGIC.len()) == Some(&1) { 10 } else { 12 };
+    for at in text_start + 1..head.len() {
+        if head[at] == b'L' && head[at - 1].is_ascii_digit() {
+            head[at] = b' ';
+        }
+    }
+}
+
+/// `None` for an absurd shape, which an empty array cannot hide either.
+fn byte_size(shape: &[u64], width: u64) -> Option<u64> {
+    let size = shape.iter().try_fold(width, |size, &axis| size.checked_mul(axis.max(1)))?;
+    if shape.contains(&0) { (size <= MAX_ARRAY).then_some(0) } else { Some(size) }
+}
+
+/// Converts numbers of any type and order in memory.
+fn load(header: NpyHeader, kind: &TypeStr, bytes: &[u8]) -> Result<ArrayD<f32>> {
+    fn cast<T: npyz::Deserialize>(file: NpyFile<&[u8]>, to_float: fn(T) -> f32) -> io::Result<Vec<f32>> {
+        file.data().map_err(io::Error::other)?.map(|value| value.map(to_float)).collect()
+    }
+    let shape: Vec<usize> = header.shape().iter().map(|&size| memory_size(size)).collect::<Result<_>>()?;
+    let shape = IxDyn(&shape).set_f(header.order() == Order::Fortran);
+    let file = NpyFile::with_header(header, bytes);
+    let values = match (kind.type_char(), kind.size_field()) {
         (TypeChar::Float, 2) => cast(file, half::f16::to_f32),
         (TypeChar::Float, 4) => cast(file, |value: f32| value),
         (TypeChar::Float, 8) => cast(file, |value: f64| value as f32),
@@ -115,10 +141,9 @@ fn parse(file: Data) -> Result<(Vec<i64>, Data)> {
         (TypeChar::Uint, 4) => cast(file, |value: u32| value as f32),
         (TypeChar::Uint, 8) => cast(file, |value: u64| value as f32),
         (TypeChar::Bool, 1) => cast(file, |value: bool| value.into()),
-        _ => return Err(error!("the array's type is {kind}").remedy("save it as float32")),
+        _ => return Err(error!(Unsupported: "the array's type is {kind}").remedy("save it as float32")),
     };
-    let array = ArrayD::from_shape_vec(shape, values?).map_err(|error| error!("the array is damaged: {error}"))?;
-    Ok((dims, data_of(&array)))
+    ArrayD::from_shape_vec(shape, values.map_err(damaged)?).map_err(|error| error!("the array is damaged: {error}"))
 }
 
 /// The floats of an array, in row-major order.
@@ -147,7 +172,7 @@ pub fn npy(dims: &[i64], data: Data) -> Result<Stream> {
 
 /// Writes float32 arrays, each a key with a shape and its values, as an uncompressed `.npz` file.
 pub fn write_npz(path: &Path, arrays: impl IntoIterator<Item = Entry>) -> Result<()> {
-    let output = Output::create(path)?;
+    let output = Output::create(path, Kind::Other)?;
     let is_seekable = !output.is_direct();
     let write = |mut file: &File| {
         if is_seekable {
@@ -155,7 +180,9 @@ pub fn write_npz(path: &Path, arrays: impl IntoIterator<Item = Entry>) -> Result
         }
         let mut spool = tempfile::tempfile()?;
         zip_into(&spool, arrays)?;
-        Ok(spool.rewind().and_then(|()| io::copy(&mut spool, &mut file)).map(drop)?)
+        spool.rewind()?;
+        io::copy(&mut spool, &mut file)?;
+        Ok(())
     };
     output.written(write)?.commit()
 }

@@ -1,61 +1,65 @@
-//! Output files that appear whole or not at all.
+//! Output files that appear whole or not at all, and never in the place of one of Caffe's of another kind.
 
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
-
 use super::Stream;
+use super::draft::{self, Draft};
+use super::interrupt::Delay;
+use super::kinds::{Kind, refuse_to_replace};
+use super::lock::FolderLock;
+use super::place::{Destination, folder_of, follow_links};
 use crate::{Error, Result};
 
 /// A file under construction. Dropping it leaves the folder as it was.
 pub struct Output {
+    /// As messages call it.
     path: PathBuf,
-    /// Where the file lands: `path`, with a symbolic link followed.
-    target: PathBuf,
-    file: File,
     state: State,
 }
 
 enum State {
-    /// Without a name so far, so that even a kill leaves nothing behind.
-    #[cfg(target_os = "linux")]
-    Unnamed,
-    Named(TempPath),
-    /// A pipe or a device, which is written directly and never replaced.
-    Direct,
-}
-
-/// Fails if `output` is one of `inputs`, under any name.
-pub fn refuse_to_overwrite<'a>(output: &Path, inputs: impl IntoIterator<Item = &'a Path>) -> Result<()> {
-    // Comparing opens the files, which would block on a pipe.
-    let same = |input: &Path| input.is_file() && same_file::is_same_file(input, output).unwrap_or(false);
-    if output.is_file() && inputs.into_iter().any(same) {
-        return Err(error!("the output would overwrite an input").remedy("choose another output path").in_file(output));
-    }
-    Ok(())
+    /// `target` is where the file lands: the path, with symbolic links followed.
+    Draft { draft: Draft, target: PathBuf },
+    /// A pipe, a device or an open descriptor, which is written directly and never replaced.
+    Direct(File),
 }
 
 impl Output {
-    pub fn create(path: &Path) -> Result<Self> {
-        Self::open(path).map_err(|error| unwritable(path, error))
+    pub fn create(path: &Path, kind: Kind) -> Result<Self> {
+        refuse_to_replace(path, kind)?;
+        let state = open(path).map_err(|error| unwritable(path, error))?;
+        Ok(Self { path: path.to_owned(), state })
     }
 
-    fn open(path: &Path) -> io::Result<Self> {
-        let existing = fs::metadata(path).ok();
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
-            let file = File::options().write(true).open(path)?;
-            return Ok(Self { path: path.to_owned(), target: path.to_owned(), file, state: State::Direct });
-        }
-        let target = if existing.is_some() && path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
-        let (file, state) = scratch_file(folder_of(&target))?;
-        Ok(Self { path: path.to_owned(), target, file, state })
-    }
-
-    /// Writes `stream` to `path`.
+    /// Writes `stream`, which is none of Caffe's files, to `path`.
     pub fn save(path: &Path, stream: Stream) -> Result<()> {
-        Self::create(path)?.filled(stream)?.commit()
+        Self::create(path, Kind::Other)?.filled(stream)?.commit()
+    }
+
+    /// A file that this one will refer to by name, for [`Self::commit_with`]. It is as private as this one unless it
+    /// has a mode already. A symbolic link is replaced, since its target may serve another file.
+    pub fn companion(&self, path: &Path) -> Result<Self> {
+        refuse_to_replace(path, Kind::Other)?;
+        let earlier = fs::metadata(path).ok();
+        if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
+            return Err(unwritable(path, io::Error::other("a folder or a device has its name")));
+        }
+        let like = earlier.or_else(|| fs::metadata(&self.path).ok());
+        let draft = Draft::new(folder_of(path), like.as_ref()).map_err(|error| unwritable(path, error))?;
+        Ok(Self { path: path.to_owned(), state: State::Draft { draft, target: path.to_owned() } })
+    }
+
+    pub fn is_direct(&self) -> bool {
+        matches!(self.state, State::Direct(_))
+    }
+
+    fn file(&self) -> &File {
+        match &self.state {
+            State::Draft { draft, .. } => &draft.file,
+            State::Direct(file) => file,
+        }
     }
 
     pub fn filled(self, stream: Stream) -> Result<Self> {
@@ -63,106 +67,91 @@ impl Output {
             return self.written(|mut file| stream.write_to(&mut file));
         }
         self.written(|file| {
-            reserve(file, stream.len())?;
+            draft::reserve(file, stream.len())?;
             stream.write_file(file)
         })
     }
 
     /// Lets `write` fill the file.
     pub fn written(self, write: impl FnOnce(&File) -> Result<()>) -> Result<Self> {
-        write(&self.file).map_err(|error| match error.problems()[0].file {
-            Some(_) => error,
-            None => error
+        // Closing a second descriptor brings out late errors, and leaves the first for giving the file its name.
+        let done = write(self.file()).and_then(|()| Ok(draft::close(self.file().try_clone()?)?));
+        match done {
+            Ok(()) => Ok(self),
+            Err(error) if error.io_error().is_some() && error.problems()[0].file.is_none() => Err(error
                 .context("cannot write the file")
                 .remedy("free some space, or choose another output path")
-                .in_file(&self.path),
-        })?;
-        Ok(self)
+                .in_file(&self.path)),
+            Err(error) => Err(error),
+        }
     }
 
-    pub fn is_direct(&self) -> bool {
-        matches!(self.state, State::Direct)
-    }
-
-    /// Waits for the disk, and takes over the permissions of the file that is being edited.
+    /// Waits for the disk.
     pub fn durable(self) -> Result<Self> {
-        let (target, direct) = (self.target.clone(), self.is_direct());
-        self.written(|file| {
-            if !direct {
-                fs::metadata(target).map_or(Ok(()), |earlier| file.set_permissions(earlier.permissions()))?;
-                file.sync_all()?;
-            }
-            Ok(())
-        })
-    }
-
-    /// Gives the file a second, hidden name in the folder of `path`, which lasts until the result is dropped.
-    pub fn link(&self) -> io::Result<TempPath> {
-        self.link_in(folder_of(&self.path))
-    }
-
-    fn link_in(&self, folder: &Path) -> io::Result<TempPath> {
-        let link = |name: &Path| match &self.state {
-            #[cfg(target_os = "linux")]
-            State::Unnamed => {
-                use rustix::fs::{AtFlags, CWD, linkat};
-                let descriptor = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&self.file));
-                Ok(linkat(CWD, descriptor, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
-            }
-            State::Named(path) => fs::hard_link(path, name),
-            State::Direct => Err(io::ErrorKind::Unsupported.into()),
-        };
-        Ok(hidden_name().make_in(folder, link)?.into_temp_path())
+        if self.is_direct() { Ok(self) } else { self.written(|file| Ok(file.sync_all()?)) }
     }
 
     /// Puts the file in its place.
     pub fn commit(self) -> Result<()> {
-        let named = match self.state {
-            #[cfg(target_os = "linux")]
-            State::Unnamed => self.link_in(folder_of(&self.target)),
-            State::Named(path) => Ok(path),
-            State::Direct => return Ok(()),
-        };
-        named.and_then(|named| Ok(named.persist(&self.target)?)).map_err(|error| unwritable(&self.path, error))
+        let State::Draft { draft, target } = self.state else { return Ok(()) };
+        let _delay = Delay::new();
+        draft.publish(&target).map_err(|error| unwritable(&self.path, error))
+    }
+
+    /// Puts the file and its companion in their places, so that neither ever stands beside the other's predecessor.
+    ///
+    /// No system replaces two files in one step. So both earlier files go before either new one comes, and writers
+    /// take turns. A kill between those four calls leaves a file missing, which no reader can overlook.
+    pub fn commit_with(self, companion: Self) -> Result<()> {
+        let State::Draft { target, .. } = &self.state else { bail!(Io: "a pipe cannot have a file beside it") };
+        let _earlier = [keep_open(target), keep_open(&companion.path)];
+        let _lock = FolderLock::take(folder_of(target)).map_err(|error| unwritable(&self.path, error))?;
+        let _delay = Delay::new();
+        // The companion goes first: on Windows it cannot while an engine has it mapped, and then nothing is lost.
+        remove(&companion.path)?;
+        remove(target)?;
+        companion.commit()?;
+        self.commit()
     }
 }
 
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+fn open(path: &Path) -> io::Result<State> {
+    let target = match follow_links(path)? {
+        Destination::Descriptor(descriptor) => return open_descriptor(&descriptor).map(State::Direct),
+        Destination::Path(target) => target,
+    };
+    let earlier = fs::metadata(&target).ok();
+    if earlier.as_ref().is_some_and(|earlier| !earlier.is_file()) {
+        return File::options().write(true).open(&target).map(State::Direct);
+    }
+    Ok(State::Draft { draft: Draft::new(folder_of(&target), earlier.as_ref())?, target })
 }
 
-fn hidden_name() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".caffe2onnx-");
-    builder
-}
-
-/// A new file with the permissions that the umask gives.
-fn scratch_file(folder: &Path) -> io::Result<(File, State)> {
-    #[cfg(target_os = "linux")]
-    if Path::new("/proc/self/fd").exists() {
-        use rustix::fs::{Mode, OFlags, open};
-        if let Ok(file) = open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from_raw_mode(0o666)) {
-            return Ok((file.into(), State::Unnamed));
+/// Goes on where the descriptor's owner is, be it in a file that the shell has redirected to.
+fn open_descriptor(path: &Path) -> io::Result<File> {
+    #[cfg(unix)]
+    if folder_of(path).canonicalize().ok() == Path::new("/dev/fd").canonicalize().ok() {
+        use std::os::fd::AsFd;
+        if path.ends_with("1") {
+            return Ok(io::stdout().as_fd().try_clone_to_owned()?.into());
+        }
+        if path.ends_with("2") {
+            return Ok(io::stderr().as_fd().try_clone_to_owned()?.into());
         }
     }
-    let (file, path) = hidden_name().make_in(folder, |name| File::create_new(name))?.into_parts();
-    Ok((file, State::Named(path)))
+    File::options().append(true).open(path)
 }
 
-/// Allocating at once is faster than block by block, and finds a full disk before any work is done.
-#[cfg(target_os = "linux")]
-fn reserve(file: &File, len: u64) -> io::Result<()> {
-    use rustix::io::Errno;
-    match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::empty(), 0, len) {
-        Err(full @ (Errno::NOSPC | Errno::DQUOT | Errno::FBIG)) => Err(full.into()),
+/// Freeing a large file's space takes long. While it is open, removing its name is instant.
+fn keep_open(path: &Path) -> Option<File> {
+    if cfg!(unix) { File::open(path).ok() } else { None }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(path, error)),
         _ => Ok(()),
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn reserve(_: &File, _: u64) -> io::Result<()> {
-    Ok(())
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Error {
@@ -171,5 +160,5 @@ fn unwritable(path: &Path, error: io::Error) -> Error {
         io::ErrorKind::IsADirectory => "name a file inside the folder",
         _ => "choose another output path",
     };
-    error!("cannot write the file: {error}").remedy(remedy).in_file(path)
+    error!("cannot write the file: {error}").caused_by(error).remedy(remedy).in_file(path)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use prost::encoding::{WireType, encode_key, encode_varint};
 
-use super::Source;
+use super::source::{Source, memory_size};
 use crate::{Error, Result};
 
 const SMALLEST_READ: usize = 1 << 10;
@@ -56,7 +56,7 @@ impl Wire {
             let ahead =
                 if runs_on { (self.buffer.len() * 2).clamp(SMALLEST_READ, LARGEST_READ) } else { SMALLEST_READ };
             let end = range.end.max(self.source.len().min(range.start + ahead as u64));
-            self.buffer.resize((end - range.start) as usize, 0);
+            self.buffer.resize(memory_size(end - range.start)?, 0);
             self.buffer_start = range.start;
             self.source.read_at(range.start, &mut self.buffer)?;
         }

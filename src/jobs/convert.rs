@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::verify::verify_conversion;
 use crate::convert::{Converted, Model, Options, Summary};
+use crate::files::{Guard, Stream, memory_size};
 use crate::{Result, onnx};
 
 /// Converts a Caffe model and writes it to `output`, whole or not at all.
@@ -21,7 +22,9 @@ pub fn convert(
     output: impl AsRef<Path>,
     options: &Options,
 ) -> Result<Summary> {
-    write(&Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?, output.as_ref(), options)
+    let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
+    let guard = Guard::reading(model.files().chain(options.files()));
+    write(&model, output.as_ref(), options, guard)
 }
 
 /// Converts a Caffe model, and returns the ONNX file's bytes. The model must be under 2 GiB.
@@ -31,7 +34,8 @@ pub fn convert_to_bytes(
     options: &Options,
 ) -> Result<(Vec<u8>, Summary)> {
     let model = convert_lazily(prototxt, caffemodel, options)?;
-    let (summary, mut bytes) = (model.summary.clone(), vec![0; model.summary.bytes as usize]);
+    let summary = model.summary.clone();
+    let mut bytes = vec![0; memory_size(summary.bytes)?];
     model.fill(&mut bytes)?;
     Ok((bytes, summary))
 }
@@ -40,13 +44,13 @@ pub fn convert_to_bytes(
 pub struct Pending {
     /// Its `bytes` is the length of the buffer that [`Self::fill`] needs.
     pub summary: Summary,
-    stream: crate::files::Stream,
+    stream: Stream,
 }
 
 impl Pending {
     /// Writes the ONNX file's bytes into `buffer`.
     pub fn fill(self, buffer: &mut [u8]) -> Result<()> {
-        ensure!(buffer.len() as u64 == self.stream.len(), "the buffer must hold {} bytes", self.stream.len());
+        ensure!(buffer.len() as u64 == self.stream.len(), Usage: "the buffer must hold {} bytes", self.stream.len());
         self.stream.fill(buffer)
     }
 }
@@ -54,7 +58,7 @@ impl Pending {
 /// [`convert_to_bytes`] in two steps, for a caller that brings its own buffer.
 pub fn convert_lazily(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, options: &Options) -> Result<Pending> {
     if options.external_data {
-        return Err(error!("a model with external data is two files").remedy("give an output path"));
+        return Err(error!(Usage: "a model with external data is two files").remedy("give an output path"));
     }
     let Converted { graph, summary, .. } = build(&Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?, options)?;
     let stream = onnx::encode_within_limit(&graph)?;
@@ -69,8 +73,9 @@ fn build(model: &Model, options: &Options) -> Result<Converted> {
     Ok(converted)
 }
 
-pub(super) fn write(model: &Model, output: &Path, options: &Options) -> Result<Summary> {
+/// `guard` knows the files that the job reads.
+pub(super) fn write(model: &Model, output: &Path, options: &Options, mut guard: Guard) -> Result<Summary> {
     let Converted { graph, summary, data_files, .. } = build(model, options)?;
-    let inputs: Vec<&Path> = model.files().chain(options.files()).chain(data_files.iter().map(AsRef::as_ref)).collect();
-    Ok(summary.written(onnx::save(&graph, output, options.external_data, &inputs)?))
+    guard.reads(data_files);
+    Ok(summary.written(onnx::save(&graph, output, options.external_data, guard)?))
 }

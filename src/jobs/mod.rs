@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod convert;
+pub mod inputs;
 pub mod inspect;
 pub mod net;
 pub mod rewrite;

@@ -5,15 +5,16 @@ use std::path::Path;
 use crate::Result;
 use crate::caffe::mean::{is_mean_file, mean_from};
 use crate::caffe::weights::{Blob, Weights, parse_key, same_layout};
-use crate::files::{Output, Source, numpy, refuse_to_overwrite};
+use crate::files::{Guard, Kind, Output, Source, numpy};
 use crate::words::list;
 
 /// Writes every blob of a caffemodel to an `.npz` file under the key `LAYER:INDEX`, and gives their number.
 ///
 /// A mean file becomes the one array `mean`, or a bare array if `output` ends in `.npy`.
 pub fn export_weights(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<usize> {
-    let (source, output) = (Source::open(input.as_ref())?, output.as_ref());
-    refuse_to_overwrite(output, [source.path()])?;
+    let source = Source::open(input.as_ref())?;
+    let output = output.as_ref();
+    Guard::reading([source.path()]).writes(output)?;
     let blobs: Vec<(String, Blob)> = if is_mean_file(&source)? {
         vec![("mean".into(), Blob::from_array(&mean_from(&source)?))]
     } else {
@@ -23,16 +24,16 @@ pub fn export_weights(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Resu
         blob.check().map_err(|error| error.context(format_args!("blob {key}")).in_file(source.path()))?;
     }
     let count = blobs.len();
-    match &blobs[..] {
-        _ if output.extension().is_none_or(|extension| extension != "npy") => {
-            numpy::write_npz(output, blobs.into_iter().map(|(key, blob)| (key, blob.dims, blob.data)))?;
-        }
-        [(_, only)] => Output::save(output, numpy::npy(&only.dims, only.data.clone())?)?,
-        _ => {
+    if output.extension().is_some_and(|extension| extension == "npy") {
+        let [(_, only)] = &blobs[..] else {
             return Err(error!("a .npy file holds one array, not {count}")
                 .remedy("write to an .npz file")
                 .in_file(output));
-        }
+        };
+        let array = numpy::npy(&only.dims, only.data.clone())?;
+        Output::create(output, Kind::Array)?.filled(array)?.commit()?;
+    } else {
+        numpy::write_npz(output, blobs.into_iter().map(|(key, blob)| (key, blob.dims, blob.data)))?;
     }
     Ok(count)
 }
@@ -49,8 +50,9 @@ pub fn export_weights(input: impl AsRef<Path>, output: impl AsRef<Path>) -> Resu
 /// # Ok::<(), caffe2onnx::Error>(())
 /// ```
 pub fn import_weights(caffemodel: impl AsRef<Path>, npz: impl AsRef<Path>, output: impl AsRef<Path>) -> Result<usize> {
-    let (weights, npz) = (Weights::open(caffemodel.as_ref())?, npz.as_ref());
-    refuse_to_overwrite(output.as_ref(), [npz])?;
+    let weights = Weights::open(caffemodel.as_ref())?;
+    let npz = npz.as_ref();
+    Guard::reading([npz]).writes(output.as_ref())?;
     let edit = |(key, dims, data): numpy::Entry| {
         let (layer, index) = parse_key(&key)?;
         let blob = weights.blob(layer, index)?;

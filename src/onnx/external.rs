@@ -1,23 +1,26 @@
 //! Reads weights from the files beside the model.
 
 use std::collections::HashMap;
+use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use crate::Result;
+use crate::files::place::{folder_of, target_of};
 use crate::files::{Data, Source};
 use crate::graph::proto::TensorProto;
 
 /// The data files of a model that is being read.
 pub(super) struct DataFiles {
-    folder: PathBuf,
+    /// That of its path, then that of the file itself, which differ for a symbolic link.
+    folders: [PathBuf; 2],
     pub open: HashMap<String, Arc<Source>>,
 }
 
 impl DataFiles {
     pub fn beside(model: &Path) -> Self {
-        let folder = model.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        Self { folder: folder.to_owned(), open: HashMap::new() }
+        let folders = [folder_of(model).to_owned(), folder_of(&target_of(model)).to_owned()];
+        Self { folders, open: HashMap::new() }
     }
 
     /// The bytes of an external tensor, which takes `size` if that is known.
@@ -49,9 +52,12 @@ impl DataFiles {
         if location.is_empty() || !Path::new(location).components().all(is_inside) {
             return Err(outside());
         }
-        let path = self.folder.join(location).canonicalize().ok().filter(|path| path.is_file());
-        let path =
-            path.ok_or_else(|| error!("its data file \"{location}\" is missing").remedy("put it beside the model"))?;
-        if path.starts_with(self.folder.canonicalize()?) { Ok(path) } else { Err(outside()) }
+        let mut found = self.folders.iter().filter_map(|folder| folder.join(location).canonicalize().ok());
+        let Some(path) = found.find(|path| path.is_file()) else {
+            let missing = error!("its data file \"{location}\" is missing").caused_by(io::ErrorKind::NotFound.into());
+            return Err(missing.remedy("put it beside the model"));
+        };
+        let holds_it = |folder: &PathBuf| folder.canonicalize().is_ok_and(|folder| path.starts_with(folder));
+        if self.folders.iter().any(holds_it) { Ok(path) } else { Err(outside()) }
     }
 }

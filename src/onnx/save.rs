@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::write::Encoder;
 use crate::Result;
-use crate::files::{Output, Stream, refuse_to_overwrite};
+use crate::files::place::{canonical, folder_of, target_of};
+use crate::files::{Guard, Kind, Output, Stream};
 use crate::graph::Graph;
 
 /// Protobuf's limit on a message.
@@ -26,61 +27,72 @@ pub fn encode(graph: &Graph) -> Stream {
 pub fn encode_within_limit(graph: &Graph) -> Result<Stream> {
     let stream = encode(graph);
     if stream.len() > MAX_MESSAGE {
-        return Err(error!("the model is over protobuf's limit of 2 GiB").remedy("write it to a file instead"));
+        return Err(
+            error!(Unsupported: "the model is over protobuf's limit of 2 GiB").remedy("write it to a file instead")
+        );
     }
     Ok(stream)
 }
 
-/// Writes the model, with its weights in a second file if `external` or if they need one. Spares `inputs`.
-pub fn save(graph: &Graph, path: &Path, external: bool, inputs: &[&Path]) -> Result<Written> {
-    refuse_to_overwrite(path, inputs.iter().copied())?;
-    match (!external).then(|| encode(graph)).filter(|stream| stream.len() <= MAX_MESSAGE) {
-        Some(stream) => {
-            let bytes = stream.len();
+/// Writes the model, with its weights in a second file if `external` or if they need one.
+pub fn save(graph: &Graph, path: &Path, external: bool, guard: impl Into<Guard>) -> Result<Written> {
+    let mut guard = guard.into();
+    guard.writes(path)?;
+    if !external {
+        let stream = encode(graph);
+        let bytes = stream.len();
+        if bytes <= MAX_MESSAGE {
             Output::save(path, stream)?;
-            Ok(Written { bytes, data_file: None })
+            return Ok(Written { bytes, data_file: None });
         }
-        None => save_pair(graph, path, inputs),
     }
+    save_pair(graph, path, guard)
 }
 
-/// The weights of `model.onnx` go to `model.onnx.data`.
+/// The weights of `model.onnx` go to `model.onnx.data`. Those of a symbolic link go with its target.
 pub fn data_path(model: &Path) -> PathBuf {
-    model.with_added_extension("data")
+    target_of(model).with_added_extension("data")
 }
 
-/// Writes a model and its data file so that the two on disk match at every moment.
-fn save_pair(graph: &Graph, path: &Path, inputs: &[&Path]) -> Result<Written> {
+fn save_pair(graph: &Graph, path: &Path, mut guard: Guard) -> Result<Written> {
+    let output = Output::create(path, Kind::Other)?;
+    if output.is_direct() {
+        return Err(error!("a model with external data needs a folder").remedy("write it to a file").in_file(path));
+    }
     let data_path = data_path(path);
-    refuse_to_overwrite(&data_path, inputs.iter().copied())?;
-    let stage_model = |data_path: &Path| {
-        let name = data_path.file_name().and_then(|name| name.to_str());
-        let name = name.ok_or_else(|| error!("ONNX needs the data file's name to be Unicode").in_file(data_path))?;
-        let mut encoder = Encoder::external(graph, name);
-        let (model, output) = (encoder.model(), Output::create(path)?);
-        ensure!(model.len() <= MAX_MESSAGE, "the graph is over protobuf's limit of 2 GiB even without its weights");
-        if output.is_direct() {
-            return Err(error!("a model with external data needs a folder").remedy("write it to a file").in_file(path));
-        }
-        let bytes = model.len() + encoder.data.len();
-        Ok((output.filled(model)?, encoder.data, bytes))
-    };
-    let (model, weights, bytes) = stage_model(&data_path)?;
+    let data_name = data_path.file_name().and_then(|name| name.to_str());
+    let data_name =
+        data_name.ok_or_else(|| error!("ONNX needs the data file's name to be Unicode").in_file(&data_path))?;
+
+    let mut encoder = Encoder::external(graph, data_name);
+    let model = encoder.model();
+    let weights = encoder.data;
+    ensure!(model.len() <= MAX_MESSAGE, Unsupported: "the graph is over protobuf's limit of 2 GiB even without its weights");
+    let bytes = model.len() + weights.len();
     if weights.len() == 0 {
-        model.commit()?;
+        output.filled(model)?.commit()?;
         return Ok(Written { bytes, data_file: None });
     }
-    let data = Output::create(&data_path)?.filled(weights)?;
 
-    // Two renames are not one step. So an earlier model first gives way to one that reads the new weights under
-    // a second name; only then are its weights replaced. File systems without links skip this.
-    let mut bridge = (path.exists() && data_path.exists()).then(|| data.link().ok()).flatten();
-    if let Some(bridge) = &mut bridge {
-        stage_model(bridge)?.0.commit()?;
-        bridge.disable_cleanup(true);
-    }
-    data.commit()?;
-    model.commit()?;
-    bridge.iter_mut().for_each(|bridge| bridge.disable_cleanup(false));
+    guard.writes(&data_path)?;
+    refuse_data_beside_link(path, &data_path, data_name)?;
+    let data = output.companion(&data_path)?.filled(weights)?;
+    output.filled(model)?.commit_with(data)?;
     Ok(Written { bytes, data_file: Some(data_path) })
+}
+
+/// Engines look for the data beside the path that they are given. Beside a link, they must not find other weights.
+fn refuse_data_beside_link(link: &Path, data_path: &Path, data_name: &str) -> Result<()> {
+    if canonical(folder_of(link)) == canonical(folder_of(data_path)) {
+        return Ok(());
+    }
+    for beside in [link.with_file_name(data_name), link.with_added_extension("data")] {
+        let leads_to_new_data = !data_path.is_symlink() && canonical(&beside) == canonical(data_path);
+        if beside.exists() && !leads_to_new_data {
+            return Err(error!("this is a link into another folder, so {} would no longer match it", beside.display())
+                .remedy("delete the link or that data file first, or choose another output path")
+                .in_file(link));
+        }
+    }
+    Ok(())
 }

@@ -8,7 +8,6 @@ use super::{Blob, StoredLayer};
 use crate::files::{Data, Encoding, Source};
 use crate::{Error, Result};
 
-pub(super) const MAGIC: &[u8] = b"\x89HDF\r\n\x1a\n";
 /// A slash in a layer's name nests a group. The limit also ends a loop of links.
 const MAX_DEPTH: usize = 32;
 /// No group takes less of the file, so a file that seems to hold more has links that multiply.

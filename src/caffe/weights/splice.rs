@@ -10,7 +10,7 @@ use super::{Blob, Run, Weights};
 use crate::Result;
 use crate::caffe::proto::{BlobProto, BlobShape, LayerParameter};
 use crate::files::wire::{Wire, put_bytes};
-use crate::files::{Data, Encoding, Output, Stream};
+use crate::files::{Data, Encoding, Kind, Output, Stream};
 
 impl Weights {
     /// Writes the file with new float32 values for some of its blobs, followed by layers that it does not have.
@@ -18,7 +18,9 @@ impl Weights {
     pub fn save_edited(&self, path: &Path, edits: &[(&Blob, Data)], added: &[(String, Vec<Blob>)]) -> Result<()> {
         if self.is_hdf5 {
             let remedy = "convert with --set-weight instead, or start from a binary caffemodel";
-            return Err(error!("HDF5 weights can be read but not written").remedy(remedy).in_file(self.path()));
+            return Err(error!(Unsupported: "HDF5 weights can be read but not written")
+                .remedy(remedy)
+                .in_file(self.path()));
         }
         let mut patches = BTreeMap::new();
         for (blob, values) in edits {
@@ -31,7 +33,8 @@ impl Weights {
                 done += len;
             }
         }
-        let (mut stream, mut position) = (Stream::default(), 0);
+        let mut stream = Stream::default();
+        let mut position = 0;
         for (start, patch) in patches {
             stream.push(Data::from_file(&self.source, position..start));
             position = start + patch.len();
@@ -41,8 +44,15 @@ impl Weights {
         for (name, blobs) in added {
             self.append_layer(name, blobs, stream.bytes())?;
         }
-        let output = Output::create(path)?.filled(stream)?;
-        if path.exists() { output.durable()?.commit() } else { output.commit() }
+        let mut output = Output::create(path, Kind::Caffemodel)?.filled(stream)?;
+        if path.exists() {
+            output = output.durable()?;
+        }
+        // Windows cannot replace an open file on FAT or a network share.
+        if cfg!(windows) {
+            self.source.let_go_of(path)?;
+        }
+        output.commit()
     }
 
     fn append_layer(&self, name: &str, blobs: &[Blob], out: &mut Vec<u8>) -> Result<()> {
@@ -52,7 +62,9 @@ impl Weights {
             protos.push(BlobProto { shape, data: blob.data.to_floats()?, ..BlobProto::default() });
         }
         // Caffe refuses a file that mixes the two generations.
-        let (mut wire, mut rest, mut is_v1) = (Wire::new(&self.source), 0..self.source.len(), false);
+        let mut wire = Wire::new(&self.source);
+        let mut rest = 0..self.source.len();
+        let mut is_v1 = false;
         while let Some(field) = wire.next(&mut rest)? {
             is_v1 |= field.is_bytes(NET_V1_LAYER);
         }
@@ -75,7 +87,8 @@ fn encode(run: &Run, stored: &Data, values: Data) -> Result<Data> {
         return Ok(values);
     }
     let earlier = stored.clone().decoded(run.encoding, run.stride).to_floats()?;
-    let (mut bytes, mut number) = (stored.to_bytes()?, Vec::new());
+    let mut bytes = stored.to_bytes()?;
+    let mut number = Vec::new();
     for ((slot, value), earlier) in bytes.chunks_mut(run.stride).zip(values.to_floats()?).zip(earlier) {
         if value.to_bits() != earlier.to_bits() {
             let overflows =

@@ -31,7 +31,8 @@ pub fn find_jobs(folders: &[impl AsRef<Path>], out_dir: impl AsRef<Path>, option
     let mut jobs = Vec::new();
     for root in folders.iter().map(AsRef::as_ref) {
         if !root.is_dir() {
-            return Err(error!("this is not a folder").remedy("check the path").in_file(root));
+            let reason = root.metadata().err().unwrap_or(std::io::ErrorKind::NotADirectory.into());
+            return Err(error!("this is not a folder").caused_by(reason).remedy("check the path").in_file(root));
         }
         let own_name =
             root.canonicalize()?.file_name().filter(|_| folders.len() > 1).map(OsString::from).unwrap_or_default();
@@ -46,7 +47,8 @@ pub fn find_jobs(folders: &[impl AsRef<Path>], out_dir: impl AsRef<Path>, option
                 Ok(entry) => entry.into_path(),
                 Err(error) => {
                     let path = error.path().unwrap_or(root).to_owned();
-                    let prototxt = Err(error!("cannot read the folder: {error}").in_file(&path));
+                    let prototxt =
+                        Err(error!("cannot read the folder: {error}").caused_by(error.into()).in_file(&path));
                     jobs.push(Job { prototxt, output: mirror(&path), caffemodel: path, options: options.clone() });
                     continue;
                 }

@@ -2,13 +2,14 @@
 
 mod discover;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 
 pub use self::discover::find_jobs;
-use crate::convert::{Options, Summary};
+use super::inputs::option_files;
+use crate::convert::{Model, Options, Summary};
+use crate::files::Guard;
 use crate::{Error, Result, onnx};
 
 /// One conversion of a batch.
@@ -39,6 +40,17 @@ pub fn convert_all(
     threads: usize,
     on_done: impl Fn(&Job, &Result<Summary>) + Sync,
 ) -> Result<Vec<Result<Summary>>> {
+    let clashes = clashes(jobs, &mut Guard::default());
+    convert_unless_clashing(jobs, clashes, threads, on_done)
+}
+
+/// [`convert_all`], with the [`clashes`] of the jobs found already.
+pub(crate) fn convert_unless_clashing(
+    jobs: &[Job],
+    clashes: Vec<Option<Error>>,
+    threads: usize,
+    on_done: impl Fn(&Job, &Result<Summary>) + Sync,
+) -> Result<Vec<Result<Summary>>> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.min(jobs.len())).build();
     let pool = pool.map_err(|error| error!("cannot start threads: {error}"))?;
     let run = |(job, clash): (&Job, Option<Error>)| {
@@ -46,49 +58,40 @@ pub fn convert_all(
         on_done(job, &result);
         result
     };
-    Ok(pool.install(|| jobs.par_iter().zip(clashes(jobs)).with_max_len(1).map(run).collect()))
+    Ok(pool.install(|| jobs.par_iter().zip(clashes).with_max_len(1).map(run).collect()))
 }
 
 impl Job {
     fn run(&self) -> Result<Summary> {
-        let model = crate::convert::Model::open(self.prototxt.as_ref().map_err(Error::clone)?, Some(&self.caffemodel))?;
+        let model = Model::open(self.prototxt.as_ref().map_err(Error::clone)?, Some(&self.caffemodel))?;
         if let Some(folder) = self.output.parent() {
             std::fs::create_dir_all(folder)
-                .map_err(|error| error!("cannot create the folder: {error}").in_file(folder))?;
+                .map_err(|error| error!("cannot create the folder: {error}").caused_by(error).in_file(folder))?;
         }
-        super::convert::write(&model, &self.output, &crate::convert::roles::narrowed(&model.definition, &self.options))
+        let options = crate::convert::roles::narrowed(&model.definition, &self.options);
+        // The batch's own guard has passed this job's outputs.
+        super::convert::write(&model, &self.output, &options, Guard::default())
     }
 }
 
-/// For each job, the error if it would write what another job writes first, or reads.
-fn clashes(jobs: &[Job]) -> Vec<Option<Error>> {
-    let mut users: HashMap<PathBuf, &Job> = HashMap::new();
+/// Adds the files of all jobs to `guard`. Gives each job the error, if it would write a file that any job reads, or
+/// that an earlier one writes.
+pub(crate) fn clashes(jobs: &[Job], guard: &mut Guard) -> Vec<Option<Error>> {
     for job in jobs {
-        let inputs = job.prototxt.iter().map(PathBuf::as_path).chain([&*job.caffemodel]).chain(job.options.files());
-        users.extend(inputs.map(|path| (resolved(path), job)));
+        guard.reads(job.prototxt.iter().chain([&job.caffemodel]));
     }
-    let mut clashes = vec![None; jobs.len()];
-    for (job, clash) in jobs.iter().zip(&mut clashes).filter(|(job, _)| job.prototxt.is_ok()) {
-        let paths = [resolved(&job.output), resolved(&onnx::data_path(&job.output))];
-        match paths.iter().find_map(|path| users.get(path)) {
-            Some(other) => {
-                let error = error!("the job for {} uses this path too", other.caffemodel.display());
-                *clash = Some(error.remedy("give each job an output of its own in a --manifest").in_file(&job.output));
-            }
-            None => users.extend(paths.map(|path| (path, job))),
-        }
+    // Neighbours mostly have the same options, whose graphs need not be read again.
+    for alike in jobs.chunk_by(|a, b| a.options.files().eq(b.options.files())) {
+        guard.reads(option_files(&alike[0].options));
+    }
+    let mut clashes = Vec::new();
+    for job in jobs {
+        let outputs = match job.prototxt {
+            Ok(_) => guard.writes(&job.output).and_then(|()| guard.writes(&onnx::data_path(&job.output))),
+            Err(_) => Ok(()),
+        };
+        let remedy = format!("give the job for {} an output of its own in a --manifest", job.caffemodel.display());
+        clashes.push(outputs.err().map(|error| error.with_remedy(remedy)));
     }
     clashes
-}
-
-/// One spelling for all the ways to name a file, which need not exist yet.
-fn resolved(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let real = path.canonicalize().unwrap_or_else(|_| match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) => resolved(folder).join(name),
-        (Some(folder), None) => resolved(folder).parent().map_or_else(|| path.clone(), Path::to_owned),
-        _ => path.clone(),
-    });
-    // Their usual file systems ignore case.
-    if cfg!(any(windows, target_os = "macos")) { real.to_string_lossy().to_lowercase().into() } else { real }
 }

@@ -6,9 +6,11 @@ mod weights;
 use std::path::Path;
 
 use self::forward::Passes;
+use super::inputs::{anchor, option_files};
 use super::inspect::{LayerInfo, Survey};
 use crate::Result;
 use crate::convert::{Model, Options, Summary, TensorInfo};
+use crate::files::Guard;
 
 /// A Caffe net with its weights. Shapes and results come from the converter's own graph.
 ///
@@ -42,6 +44,10 @@ pub struct Net {
     /// Of the net as it was opened.
     survey: Survey,
     passes: Passes,
+    /// Knows all its files.
+    guard: Guard,
+    /// Knows all but the caffemodel, which [`Self::save`] may replace.
+    guard_for_saving: Guard,
 }
 
 impl Net {
@@ -52,9 +58,18 @@ impl Net {
 
     /// Opens a net with a phase, preprocessing or any other options of a conversion.
     /// Layers that cannot be converted matter only once a result depends on them.
-    pub fn open_with(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, options: Options) -> Result<Self> {
+    pub fn open_with(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, mut options: Options) -> Result<Self> {
         let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
-        Ok(Self { survey: Survey::of(&model, &options)?, model, options, passes: Passes::default() })
+        let survey = Survey::of(&model, &options)?;
+        // These files are read again later, perhaps from another working folder.
+        if let Ok(folder) = std::env::current_dir() {
+            anchor(&mut options, &folder);
+        }
+        let mut guard_for_saving = Guard::reading(option_files(&options));
+        guard_for_saving.reads([prototxt]);
+        let mut guard = guard_for_saving.clone();
+        guard.reads([caffemodel]);
+        Ok(Self { model, options, survey, passes: Passes::default(), guard, guard_for_saving })
     }
 
     /// The layers of the chosen phase, in order.
@@ -79,6 +94,6 @@ impl Net {
 
     /// Converts the net, with its edited weights and its options, to an ONNX file.
     pub fn convert(&self, output: impl AsRef<Path>) -> Result<Summary> {
-        super::convert::write(&self.model, output.as_ref(), &self.options)
+        super::convert::write(&self.model, output.as_ref(), &self.options, self.guard.clone())
     }
 }

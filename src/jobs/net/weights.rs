@@ -8,7 +8,7 @@ use super::Net;
 use crate::Result;
 use crate::caffe::weights::{Blob, same_layout};
 use crate::convert::{SetWeight, Values};
-use crate::files::{numpy, refuse_to_overwrite};
+use crate::files::numpy;
 use crate::jobs::inspect::Survey;
 use crate::words::{count, list, unknown_name};
 
@@ -78,7 +78,7 @@ impl Net {
     /// Writes the caffemodel with the edited weights, and every other byte as it was. `path` may be the file that
     /// the net was opened from. HDF5 weights cannot be saved.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        refuse_to_overwrite(path.as_ref(), [&*self.model.definition.path])?;
+        self.guard_for_saving.clone().writes(path.as_ref())?;
         let Some(weights) = &self.model.weights else { bail!("the net has no weights") };
         let (survey, mut edits, mut added) = (Survey::of(&self.model, &self.options)?, Vec::new(), Vec::new());
         for (step, layer) in survey.steps.iter().zip(&survey.layers).filter(|(step, _)| !step.found.edited.is_empty()) {
