@@ -50,9 +50,3 @@ impl Guard {
         Err(error!("{cause}").remedy("choose another output path").in_file(output))
     }
 }
-
-impl From<&Vec<&Path>> for Guard {
-    fn from(inputs: &Vec<&Path>) -> Self {
-        Self::reading(inputs)
-    }
-}

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::verify::verify_rewrite;
 use crate::convert::Summary;
+use crate::files::Guard;
 use crate::graph::Graph;
 use crate::run::Feed;
 use crate::{Result, onnx, passes};
@@ -35,9 +36,11 @@ pub struct RewriteOptions {
 pub fn rewrite(input: impl AsRef<Path>, output: impl AsRef<Path>, options: &RewriteOptions) -> Result<Summary> {
     let input = input.as_ref();
     let onnx::Loaded { mut graph, data_files } = onnx::read(input)?;
+    let mut guard = Guard::reading([input]);
+    guard.reads(&data_files);
+    guard.reads(options.feeds.iter().map(|feed| &feed.path));
     let summary = rewrite_graph(&mut graph, options).map_err(|error| error.in_file(input))?;
-    let inputs: Vec<&Path> = data_files.iter().map(AsRef::as_ref).chain([input]).collect();
-    Ok(summary.written(onnx::save(&graph, output.as_ref(), !data_files.is_empty(), &inputs)?))
+    Ok(summary.written(onnx::save(&graph, output.as_ref(), !data_files.is_empty(), guard)?))
 }
 
 pub(crate) fn rewrite_graph(graph: &mut Graph, options: &RewriteOptions) -> Result<Summary> {

@@ -35,8 +35,7 @@ pub fn encode_within_limit(graph: &Graph) -> Result<Stream> {
 }
 
 /// Writes the model, with its weights in a second file if `external` or if they need one.
-pub fn save(graph: &Graph, path: &Path, external: bool, guard: impl Into<Guard>) -> Result<Written> {
-    let mut guard = guard.into();
+pub fn save(graph: &Graph, path: &Path, external: bool, mut guard: Guard) -> Result<Written> {
     guard.writes(path)?;
     if !external {
         let stream = encode(graph);
