@@ -73,13 +73,29 @@ pub fn find_jobs(folders: &[impl AsRef<Path>], out_dir: impl AsRef<Path>, option
 
 /// Each ending is a list of extensions, the last first.
 fn named(path: &Path, endings: &[&[&str]]) -> Option<Named> {
-    let strip = |name: &'_ Path, extension: &&str| {
-        name.extension().filter(|own| own.eq_ignore_ascii_case(extension)).and(name.file_stem()).map(PathBuf::from)
-    };
-    let stem = endings
-        .iter()
-        .find_map(|ending| ending.iter().try_fold(path.to_owned(), |name, extension| strip(&name, extension)))?;
+    let stem = endings.iter().find_map(|ending| without_ending(path, ending))?;
     Some((stem.into_os_string(), path.to_owned()))
+}
+
+fn without_ending(path: &Path, extensions: &[&str]) -> Option<PathBuf> {
+    let mut name = path;
+    for extension in extensions {
+        if !name.extension()?.eq_ignore_ascii_case(extension) {
+            return None;
+        }
+        name = Path::new(name.file_stem()?);
+    }
+    Some(name.to_owned())
+}
+
+/// Keeps only the preferred nets, if there is a choice and any is.
+fn prefer(nets: &mut Vec<&Named>, is_preferred: impl Fn(&Named) -> bool) {
+    if nets.len() > 1 {
+        let preferred: Vec<_> = nets.iter().copied().filter(|net| is_preferred(net)).collect();
+        if !preferred.is_empty() {
+            *nets = preferred;
+        }
+    }
 }
 
 impl Folder {
@@ -91,12 +107,8 @@ impl Folder {
             Definition::read(path)
                 .is_ok_and(|net| net.layers.iter().any(|layer| crate::convert::roles::is_loss(layer.proto.r#type())))
         };
-        let preferences: [&dyn Fn(&Named) -> bool; 2] =
-            [&|(_, path)| !is_for_training(path), &|(stem, _)| !stems.contains(stem)];
-        for is_preferred in preferences {
-            let preferred: Vec<_> = nets.iter().copied().filter(|net| nets.len() > 1 && is_preferred(net)).collect();
-            nets = if preferred.is_empty() { nets } else { preferred };
-        }
+        prefer(&mut nets, |(_, path)| !is_for_training(path));
+        prefer(&mut nets, |(stem, _)| !stems.contains(stem));
         let says_deploy = |(stem, _): &&&Named| stem.to_string_lossy().to_lowercase().contains("deploy");
         match (&nets[..], &nets.iter().filter(says_deploy).collect::<Vec<_>>()[..]) {
             ([(_, only)], _) | (_, [(_, only)]) => Ok(only.clone()),
