@@ -2,6 +2,7 @@
 
 mod definition;
 pub mod filler;
+mod limits;
 pub mod mean;
 mod phase;
 pub mod text;

@@ -10,13 +10,12 @@ use prost::encoding::WireType;
 
 use super::{Blob, Run, StoredLayer, Weights};
 use crate::Result;
+use crate::caffe::limits::{Records, check_name};
 use crate::caffe::proto::{ConvolutionParameter, PoolingParameter};
 use crate::caffe::upgrade::current_type;
 use crate::files::wire::{Field, Wire};
 use crate::files::{Data, Encoding, Source};
 use crate::words::name_from_bytes;
-
-const MAX_NAME: u64 = 64 << 10;
 
 /// Where one generation of the format keeps a layer's fields.
 pub(super) struct Numbers {
@@ -40,102 +39,141 @@ const V1: Numbers =
 const V0: Numbers = Numbers { name: 1, kind: 2, bottom: 0, top: 0, blobs: 50, convolution: 0, pooling: 0, inner: None };
 
 pub(super) fn index(source: &Arc<Source>) -> Result<Vec<StoredLayer>> {
-    let (mut wire, mut rest, mut layers) = (Wire::new(source), 0..source.len(), Vec::new());
-    let mut is_other_file = false;
-    while let Some(field) = wire.next(&mut rest)? {
-        // A net starts with its name or a layer; a solver state, a mean and an ONNX model with a number.
-        is_other_file |= field.start == 0 && (field.number, field.kind) == (1, WireType::Varint);
-        let numbers = match () {
-            _ if is_other_file => break,
-            _ if field.is_bytes(NET_LAYER) => &CURRENT,
-            _ if field.is_bytes(NET_V1_LAYER) => &V1,
-            _ => continue,
-        };
-        let mut layer = StoredLayer { record: Some((field.payload.clone(), numbers)), ..StoredLayer::default() };
-        read_layer(&mut wire, field.payload, numbers, &mut layer)?;
-        layers.push(layer);
-    }
-    if is_other_file {
-        return Err(error!("this is not a caffemodel; it starts like a solver state, a mean file or an ONNX model")
+    let mut reader = Reader::new(source);
+    let mut rest = 0..source.len();
+    let mut layers = Vec::new();
+    while let Some(field) = reader.wire.next(&mut rest)? {
+        // A net starts with its name or a layer.
+        if field.start == 0 && (field.number, field.kind) == (1, WireType::Varint) {
+            return Err(error!(
+                "this is not a caffemodel; it starts like a solver state, a mean file or an ONNX model"
+            )
             .remedy("pass the .caffemodel file"));
+        }
+        let numbers = if field.is_bytes(NET_LAYER) {
+            &CURRENT
+        } else if field.is_bytes(NET_V1_LAYER) {
+            &V1
+        } else {
+            continue;
+        };
+        reader.records.count()?;
+        let mut layer = StoredLayer { record: Some((field.payload.clone(), numbers)), ..StoredLayer::default() };
+        reader.layer(field.payload, numbers, &mut layer)?;
+        layers.push(layer);
     }
     Ok(layers)
 }
 
-fn read_layer(wire: &mut Wire, mut rest: Range<u64>, numbers: &Numbers, layer: &mut StoredLayer) -> Result<()> {
-    while let Some(field) = wire.next(&mut rest)? {
-        if field.is_bytes(numbers.name) {
-            layer.name = read_name(wire, field)?;
-        } else if field.is_bytes(numbers.kind) {
-            layer.kind = current_type(&read_name(wire, field)?).to_owned();
-        } else if field.number == numbers.kind {
-            layer.kind = current_type(&field.varint.to_string()).to_owned();
-        } else if field.is_bytes(numbers.blobs) {
-            layer.blobs.push(read_blob(wire, field.payload)?);
-        } else if let Some((_, inner)) = numbers.inner.filter(|(number, _)| field.is_bytes(*number)) {
-            read_layer(wire, field.payload, inner, layer)?;
-        }
-    }
-    Ok(())
-}
-
-fn read_name(wire: &mut Wire, field: Field) -> Result<String> {
-    if field.len() > MAX_NAME {
-        return Err(wire.damaged(field.start));
-    }
-    Ok(name_from_bytes(wire.bytes(field.payload)?))
-}
-
 /// The blob of a file that holds nothing else, as a mean file does; `None` for any other file.
 pub fn read_blob_file(source: &Arc<Source>) -> Result<Option<Blob>> {
-    let blob = read_blob(&mut Wire::new(source), 0..source.len())?;
+    let blob = Reader::new(source).blob(0..source.len())?;
     Ok((!blob.runs.is_empty() && blob.check().is_ok()).then_some(blob))
 }
 
-fn read_blob(wire: &mut Wire, mut rest: Range<u64>) -> Result<Blob> {
-    let (mut dims, mut padded_dims) = (Vec::new(), None);
-    let (mut floats, mut doubles, mut raw, mut raw_type) = (Vec::new(), Vec::new(), None, 0);
-    while let Some(field) = wire.next(&mut rest)? {
-        match (field.number, field.kind) {
-            (1..=4, WireType::Varint) => {
-                padded_dims.get_or_insert([0; 4])[field.number as usize - 1] = field.varint as i64;
-            }
-            (5, _) => add_run(wire, &mut floats, field, Encoding::Float)?,
-            (8, _) => add_run(wire, &mut doubles, field, Encoding::Double)?,
-            (7, WireType::LengthDelimited) => read_shape(wire, field.payload, &mut dims)?,
-            (10, WireType::Varint) => raw_type = field.varint,
-            (12, WireType::LengthDelimited) => raw = Some(field),
-            _ => {}
-        }
-    }
-    // The same order of preference as Caffe and NVCaffe have.
-    let mut runs = if doubles.is_empty() { floats } else { doubles };
-    if let Some(raw) = raw.filter(|_| runs.is_empty()) {
-        let encoding = [Encoding::Double, Encoding::Float, Encoding::Half].get(raw_type as usize).ok_or_else(|| {
-            error!("a blob has NVCaffe's type {raw_type}, which is not floating-point").remedy("save it as FLOAT")
-        })?;
-        add_run(wire, &mut runs, raw, *encoding)?;
-    }
-    let decode = |run: &Run| Data::from_file(&wire.source, run.range.clone()).decoded(run.encoding, run.stride);
-    let data = Data::joined(runs.iter().map(decode));
-    Ok(Blob { dims: padded_dims.map_or(dims, Vec::from), data, runs })
+struct Reader {
+    wire: Wire,
+    records: Records,
 }
 
-fn add_run(wire: &Wire, runs: &mut Vec<Run>, field: Field, encoding: Encoding) -> Result<()> {
-    let (size, is_packed) = (encoding.size(), field.kind == WireType::LengthDelimited);
-    if field.kind == WireType::Varint || !field.len().is_multiple_of(size as u64) {
-        return Err(wire.damaged(field.start));
+impl Reader {
+    fn new(source: &Arc<Source>) -> Self {
+        Self { wire: Wire::new(source), records: Records::default() }
     }
-    ensure!(is_packed || field.len() == size as u64, "a blob's values have the wrong width at byte {}", field.start);
-    let stride = if is_packed { size } else { size + 1 };
-    match runs.last_mut() {
-        _ if field.payload.is_empty() => {}
-        Some(run) if !is_packed && run.stride == stride && run.range.end + 1 == field.payload.start => {
-            run.range.end = field.payload.end;
+
+    fn layer(&mut self, mut rest: Range<u64>, numbers: &Numbers, layer: &mut StoredLayer) -> Result<()> {
+        while let Some(field) = self.wire.next(&mut rest)? {
+            if field.is_bytes(numbers.name) {
+                layer.name = read_name(&mut self.wire, field)?;
+            } else if field.is_bytes(numbers.kind) {
+                layer.kind = current_type(&read_name(&mut self.wire, field)?).to_owned();
+            } else if field.number == numbers.kind {
+                layer.kind = current_type(&field.varint.to_string()).to_owned();
+            } else if field.is_bytes(numbers.blobs) {
+                self.records.count()?;
+                layer.blobs.push(self.blob(field.payload)?);
+            } else if let Some((_, inner)) = numbers.inner.filter(|(number, _)| field.is_bytes(*number)) {
+                self.layer(field.payload, inner, layer)?;
+            } else if [numbers.bottom, numbers.top, numbers.convolution, numbers.pooling].contains(&field.number) {
+                // These are read on demand.
+                self.records.count()?;
+            }
         }
-        _ => runs.push(Run { range: field.payload, encoding, stride }),
+        Ok(())
     }
-    Ok(())
+
+    fn blob(&mut self, mut rest: Range<u64>) -> Result<Blob> {
+        let mut dims = Vec::new();
+        let mut padded_dims = None;
+        let mut floats = Vec::new();
+        let mut doubles = Vec::new();
+        let mut raw = None;
+        let mut raw_type = 0;
+        while let Some(field) = self.wire.next(&mut rest)? {
+            match (field.number, field.kind) {
+                (1..=4, WireType::Varint) => {
+                    padded_dims.get_or_insert([0; 4])[field.number as usize - 1] = field.varint as i64;
+                }
+                (5, _) => self.add_run(&mut floats, field, Encoding::Float)?,
+                (8, _) => self.add_run(&mut doubles, field, Encoding::Double)?,
+                (7, WireType::LengthDelimited) => read_shape(&mut self.wire, field.payload, &mut dims)?,
+                (10, WireType::Varint) => raw_type = field.varint,
+                (12, WireType::LengthDelimited) => raw = Some(field),
+                _ => {}
+            }
+        }
+        // The same order of preference as Caffe and NVCaffe have.
+        let mut runs = if doubles.is_empty() { floats } else { doubles };
+        if let Some(raw) = raw.filter(|_| runs.is_empty()) {
+            self.add_run(&mut runs, raw, nvcaffe_encoding(raw_type)?)?;
+        }
+        let decode =
+            |run: &Run| Data::from_file(&self.wire.source, run.range.clone()).decoded(run.encoding, run.stride);
+        let data = Data::joined(runs.iter().map(decode));
+        Ok(Blob { dims: padded_dims.map_or(dims, Vec::from), data, runs })
+    }
+
+    fn add_run(&mut self, runs: &mut Vec<Run>, field: Field, encoding: Encoding) -> Result<()> {
+        let size = encoding.size();
+        let is_packed = field.kind == WireType::LengthDelimited;
+        if field.kind == WireType::Varint || !field.len().is_multiple_of(size as u64) {
+            return Err(self.wire.damaged(field.start));
+        }
+        ensure!(
+            is_packed || field.len() == size as u64,
+            "a blob's values have the wrong width at byte {}",
+            field.start
+        );
+        if field.payload.is_empty() {
+            return Ok(());
+        }
+        let stride = if is_packed { size } else { size + 1 };
+        match runs.last_mut() {
+            Some(run) if !is_packed && run.stride == stride && run.range.end + 1 == field.payload.start => {
+                run.range.end = field.payload.end;
+            }
+            _ => {
+                self.records.count()?;
+                runs.push(Run { range: field.payload, encoding, stride });
+            }
+        }
+        Ok(())
+    }
+}
+
+fn nvcaffe_encoding(raw_type: u64) -> Result<Encoding> {
+    match raw_type {
+        0 => Ok(Encoding::Double),
+        1 => Ok(Encoding::Float),
+        2 => Ok(Encoding::Half),
+        _ => Err(error!(Unsupported: "a blob has NVCaffe's type {raw_type}, which is not floating-point")
+            .remedy("save it as FLOAT")),
+    }
+}
+
+fn read_name(wire: &mut Wire, field: Field) -> Result<String> {
+    check_name(field.len())?;
+    Ok(name_from_bytes(wire.bytes(field.payload)?))
 }
 
 fn read_shape(wire: &mut Wire, mut rest: Range<u64>, dims: &mut Vec<i64>) -> Result<()> {
@@ -154,11 +192,14 @@ fn read_shape(wire: &mut Wire, mut rest: Range<u64>, dims: &mut Vec<i64>) -> Res
 impl Weights {
     /// The fields of a stored layer that have the number which `pick` takes from its generation's.
     fn fields(&self, layer: &StoredLayer, pick: fn(&Numbers) -> u32) -> (Wire, Vec<Field>) {
-        let (mut wire, mut fields) = (Wire::new(&self.source), Vec::new());
+        let mut wire = Wire::new(&self.source);
+        let mut fields = Vec::new();
         if let Some((mut rest, numbers)) = layer.record.clone() {
-            fields.extend(
-                std::iter::from_fn(|| wire.next(&mut rest).ok()?).filter(|field| field.is_bytes(pick(numbers))),
-            );
+            while let Ok(Some(field)) = wire.next(&mut rest) {
+                if field.is_bytes(pick(numbers)) {
+                    fields.push(field);
+                }
+            }
         }
         (wire, fields)
     }
@@ -181,7 +222,8 @@ impl Weights {
 
     fn decode<M: Message + Default>(&self, layer: &StoredLayer, pick: fn(&Numbers) -> u32, stock: &[u32]) -> Option<M> {
         let (mut wire, mut fields) = self.fields(layer, pick);
-        let (mut rest, mut message) = (fields.pop()?.payload, M::default());
+        let mut rest = fields.pop()?.payload;
+        let mut message = M::default();
         while let Some(field) = wire.next(&mut rest).ok()? {
             if stock.contains(&field.number) {
                 message.merge(wire.bytes(field.start..field.payload.end).ok()?).ok()?;

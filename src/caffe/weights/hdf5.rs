@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hdf5_pure::{DType, Dataset, Group, Layout};
 
 use super::{Blob, StoredLayer};
+use crate::caffe::limits::{Records, check_name};
 use crate::files::{Data, Encoding, Source};
 use crate::{Error, Result};
 
@@ -36,28 +37,38 @@ pub(super) fn index(source: &Arc<Source>) -> Result<Vec<StoredLayer>> {
             .remedy("pass the .caffemodel.h5 file, not the solver state"));
     }
     let mut layers = Vec::new();
-    walk(source, &file.group("data").map_err(damaged)?, "", 0, &mut layers)?;
+    walk(source, &file.group("data").map_err(damaged)?, "", 0, &mut layers, &mut Records::default())?;
     Ok(layers)
 }
 
-fn walk(source: &Arc<Source>, group: &Group, prefix: &str, depth: usize, layers: &mut Vec<StoredLayer>) -> Result<()> {
+fn walk(
+    source: &Arc<Source>,
+    group: &Group,
+    prefix: &str,
+    depth: usize,
+    layers: &mut Vec<StoredLayer>,
+    records: &mut Records,
+) -> Result<()> {
     for (name, group) in group.iter_groups().map_err(damaged)? {
         let is_plausible = depth < MAX_DEPTH && (layers.len() as u64) < source.len() / SMALLEST_GROUP;
         ensure!(is_plausible, "the HDF5 file's groups are nested more than {MAX_DEPTH} deep, or form a loop");
         let name = format!("{prefix}{name}");
+        check_name(name.len() as u64)?;
+        records.count()?;
         let mut datasets: Vec<_> = group.iter_datasets().map_err(damaged)?.collect();
         let mut blobs = Vec::new();
         while !datasets.is_empty() {
             // A blob that is shared is stored only with the layer that owns it.
             let found = datasets.iter().position(|(key, _)| *key == blobs.len().to_string());
             ensure!(blobs.len() < 64, "the datasets of \"{name}\" are not numbered as Caffe's blobs are");
+            records.count()?;
             blobs.push(match found {
                 Some(at) => read_blob(source, &datasets.swap_remove(at).1)?,
                 None => Blob::missing(vec![0]),
             });
         }
         layers.push(StoredLayer { name: name.clone(), blobs, ..StoredLayer::default() });
-        walk(source, &group, &format!("{name}/"), depth + 1, layers)?;
+        walk(source, &group, &format!("{name}/"), depth + 1, layers, records)?;
     }
     Ok(())
 }

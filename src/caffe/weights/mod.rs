@@ -116,7 +116,8 @@ impl Weights {
     }
 
     pub fn from_source(source: Arc<Source>) -> Result<Self> {
-        let (head, path) = (source.head()?, source.path());
+        let head = source.head()?;
+        let path = source.path();
         mixups::refuse(path, &head)?;
         let is_hdf5 = head.starts_with(mixups::HDF5_MAGIC);
         let layers = if is_hdf5 { hdf5::index(&source) } else { binary::index(&source) };

@@ -22,6 +22,8 @@ use crate::{Error, Result};
 const MAX_FOLDED: i64 = 1 << 23;
 /// One number repeated more often than this is cheaper to expand at load time than to store.
 const MAX_FILLED: i64 = 1 << 14;
+/// Characters of a layer's name that go into the names of its nodes, of which there may be tens of thousands.
+const MAX_SCOPE: usize = 128;
 
 pub struct Builder {
     opset: i64,
@@ -91,7 +93,7 @@ impl Builder {
     }
 
     pub fn set_scope(&self, name: &str) {
-        name.clone_into(&mut self.state.borrow_mut().scope);
+        self.state.borrow_mut().scope = format!("{name:.MAX_SCOPE$}");
     }
 
     /// Takes the first failure since the last call.

@@ -5,6 +5,8 @@ use crate::graph::{Attr, DType, Dim, Value};
 
 /// Sequences up to this length are unrolled, which every engine can run. Longer or dynamic ones use Scan.
 const MAX_UNROLLED: i64 = 2048;
+/// Nor is anything unrolled into a graph of this many values, as a few lines of text could ask for gigabytes.
+const MAX_VALUES_TO_UNROLL: usize = 500_000;
 
 /// A sliding window, with one entry per spatial axis.
 #[derive(Clone, Debug)]
@@ -158,7 +160,8 @@ impl Builder {
     ) -> (Vec<Var<'g>>, Var<'g>) {
         let length = sequences[0].dim(0);
         let item_shape = |sequence: &Var| sequence.shape().into_iter().skip(1).collect::<Vec<_>>();
-        if let Some(length @ 1..=MAX_UNROLLED) = length.known() {
+        let has_room = self.values().len() < MAX_VALUES_TO_UNROLL;
+        if has_room && let Some(length @ 1..=MAX_UNROLLED) = length.known() {
             let mut outputs = Vec::new();
             for at in 0..length {
                 let at = self.scalar(DType::INT64, at as f32);
