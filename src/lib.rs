@@ -44,8 +44,8 @@ pub use crate::jobs::convert::{Pending, convert, convert_lazily, convert_to_byte
 pub use crate::jobs::inspect::{Inspection, LayerInfo, MeanInfo, ValueRange, WeightInfo, inspect};
 pub use crate::jobs::net::Net;
 pub use crate::jobs::rewrite::{RewriteOptions, rewrite};
-pub use crate::jobs::verify::{VerifyOptions, verify};
+pub use crate::jobs::verify::{VerifyOptions, verify, verify_against};
 pub use crate::jobs::weights::{export_weights, import_weights};
 pub use crate::layers::{Dialect, LayerType, ProposalOptions, layer_types};
 pub use crate::passes::{Pass, PassCount, passes};
-pub use crate::run::{Blobs, Difference, Feed, Reference, Verification, digest, read_labels, save_picture};
+pub use crate::run::{Blobs, Difference, Feed, Omission, Reference, Verification, digest, read_labels, save_picture};

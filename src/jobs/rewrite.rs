@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::verify::verify_rewrite;
+use super::verify::compare_with_original;
 use crate::convert::Summary;
 use crate::files::Guard;
 use crate::graph::Graph;
@@ -49,6 +49,9 @@ pub(crate) fn rewrite_graph(graph: &mut Graph, options: &RewriteOptions) -> Resu
     let passes = passes::run(graph, &selected)?;
     graph.settle();
     onnx::check(graph)?;
-    let verification = original.map(|original| verify_rewrite(&original, graph, options)?.require()).transpose()?;
+    let verification = match original {
+        Some(original) => Some(compare_with_original(graph, &original, &options.feeds, options.tolerance)?.require()?),
+        None => None,
+    };
     Ok(Summary { passes, verification, ..Summary::of(graph) })
 }

@@ -45,16 +45,16 @@ pub struct ImageFormat {
 }
 
 pub fn load_feeds(feeds: &[Feed], slots: &[Slot], format: ImageFormat) -> Result<Blobs> {
-    let (mut blobs, names) = (Blobs::new(), || slots.iter().map(|slot| slot.name.as_str()));
+    let names = || slots.iter().map(|slot| slot.name.as_str());
+    let mut blobs = Blobs::new();
     for Feed { name, path } in feeds {
         let source = Source::open(path)?;
         let head = source.head()?;
         if head.starts_with(b"PK") {
-            let arrays =
-                numpy::npz_from(&source)?.into_iter().filter(|(key, _)| name.as_ref().is_none_or(|name| name == key));
-            let before = blobs.len();
+            let mut arrays = numpy::npz_from(&source)?;
+            arrays.retain(|(key, _)| name.as_ref().is_none_or(|name| name == key));
+            ensure!(!arrays.is_empty(), "{} has no array {}", path.display(), name.as_deref().unwrap_or("at all"));
             blobs.extend(arrays);
-            ensure!(blobs.len() > before, "{} has no array {}", path.display(), name.as_deref().unwrap_or("at all"));
             continue;
         }
         let name = match (name, slots) {

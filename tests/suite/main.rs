@@ -8,3 +8,4 @@ mod reading;
 mod recorded;
 mod rewrite;
 mod support;
+mod verify;
