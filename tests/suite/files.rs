@@ -142,6 +142,30 @@ fn a_net_knows_its_files_under_other_names() {
 }
 
 #[test]
+fn a_net_knows_its_files_after_a_change_of_folder() {
+    // The working folder belongs to the whole process, so the test runs itself in another.
+    const MARK: &str = "CAFFE2ONNX_TEST_IN_SCRATCH";
+    if std::env::var_os(MARK).is_none() {
+        let scratch = example();
+        scratch.write("mean.npy", npy(&noise(&[1])));
+        scratch.write("other/mean.npy", "not this one");
+        let mut test = std::process::Command::new(std::env::current_exe().unwrap());
+        test.arg("a_net_knows_its_files_after_a_change_of_folder").env(MARK, "1").current_dir(scratch.path(""));
+        assert!(test.output().unwrap().status.success() && scratch.path("other/net.onnx").exists());
+        return;
+    }
+    let mut options = Options::default();
+    options.preprocessing.mean = Some(Values::File("mean.npy".into()));
+    let net = Net::open_with("net.prototxt", "net.caffemodel", options).unwrap();
+    std::env::set_current_dir("other").unwrap();
+    for input in ["../net.prototxt", "../net.caffemodel", "../mean.npy"] {
+        assert_mentions(&net.convert(input).unwrap_err().to_string(), &["overwrite an input"]);
+    }
+    net.convert("net.onnx").unwrap();
+    net.save("../net.caffemodel").unwrap();
+}
+
+#[test]
 fn weights_that_are_overwritten_while_open_are_noticed() {
     let other = fs::read(dense(600, 2.0).path("net.caffemodel")).unwrap();
     for keeps_time in [false, cfg!(unix)] {

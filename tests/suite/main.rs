@@ -1,7 +1,9 @@
 //! The tests that go through the public API and the command. They are one binary, which links the engine once.
 
 mod command;
+mod files;
 mod forks;
+mod limits;
 mod net;
 mod options;
 mod reading;

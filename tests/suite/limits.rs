@@ -1,0 +1,49 @@
+//! A small file cannot ask for a large amount of memory.
+
+use std::fs;
+
+use crate::support::{Scratch, after_input, assert_mentions, caffemodel, noise, operators};
+
+const RELU: &str = "layer { name: 'a' type: 'ReLU' bottom: 'x' top: 'y' }";
+
+/// A net of one LSTM for each name, over `steps` steps.
+fn lstms(names: &[String], steps: usize) -> Scratch {
+    let mut layers = format!("input: 'keep' input_shape {{ dim: [{steps}, 1] }}");
+    for (index, name) in names.iter().enumerate() {
+        let wiring = format!("bottom: 'x' bottom: 'keep' top: 'y{index}'");
+        layers += &format!("layer {{ name: '{name}' type: 'LSTM' {wiring} recurrent_param {{ num_output: 1 }} }}");
+    }
+    let blobs = [noise(&[4, 1]), noise(&[4]), noise(&[4, 1])];
+    let weights: Vec<_> = names.iter().map(|name| (name.as_str(), &blobs[..])).collect();
+    let scratch = Scratch::new();
+    scratch.net(&after_input(&[steps, 1, 1], &layers), &weights);
+    scratch
+}
+
+#[test]
+fn nodes_take_only_the_start_of_a_long_name() {
+    let size = |length: usize| lstms(&["é".repeat(length)], 20).convert("").unwrap().bytes;
+    assert_eq!(size(500), size(200));
+
+    let twins = lstms(&["a", "b"].map(|end| "n".repeat(300) + end), 2);
+    assert_eq!(twins.convert("").unwrap().outputs.len(), 2);
+    assert_mentions(&operators(&twins.path("net.onnx")), &["Sigmoid"]);
+}
+
+#[test]
+fn a_caffemodel_with_a_long_name_or_countless_records_is_refused() {
+    let scratch = Scratch::new();
+    scratch.net(&after_input(&[1], RELU), &[(&"n".repeat(10_000), &[noise(&[1])])]);
+    assert_mentions(&scratch.refusal(""), &["net.caffemodel", "10000 bytes is over the limit"]);
+
+    let in_layer = |fields: Vec<u8>| {
+        let mut file = caffemodel(&[]);
+        prost::encoding::bytes::encode(100, &fields, &mut file);
+        file
+    };
+    let many = |field: &[u8]| field.repeat(2_000_001);
+    for file in [many(b"\x12\0"), in_layer(many(b"\x3a\0")), in_layer(many(b"\x1a\0"))] {
+        fs::write(scratch.path("net.caffemodel"), file).unwrap();
+        assert_mentions(&scratch.refusal(""), &["net.caffemodel", "over the limit"]);
+    }
+}
