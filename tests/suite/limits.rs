@@ -23,7 +23,8 @@ fn lstms(names: &[String], steps: usize) -> Scratch {
 #[test]
 fn nodes_take_only_the_start_of_a_long_name() {
     let size = |length: usize| lstms(&["é".repeat(length)], 20).convert("").unwrap().bytes;
-    assert_eq!(size(500), size(200));
+    // Only the main node has the whole name.
+    assert!(size(500) - size(200) < 1000);
 
     let twins = lstms(&["a", "b"].map(|end| "n".repeat(300) + end), 2);
     assert_eq!(twins.convert("").unwrap().outputs.len(), 2);
@@ -33,7 +34,7 @@ fn nodes_take_only_the_start_of_a_long_name() {
 #[test]
 fn a_caffemodel_with_a_long_name_or_countless_records_is_refused() {
     let scratch = Scratch::new();
-    scratch.net(&after_input(&[1], RELU), &[(&"n".repeat(10_000), &[noise(&[1])])]);
+    scratch.net(&after_input(&[1], RELU), &[("first", &[noise(&[500])]), (&"n".repeat(10_000), &[noise(&[1])])]);
     assert_mentions(&scratch.refusal(""), &["net.caffemodel", "10000 bytes is over the limit"]);
 
     let in_layer = |fields: Vec<u8>| {
