@@ -1,12 +1,13 @@
 //! Computes nodes whose inputs are known: to fold constants, and to follow shape arithmetic with symbols.
 //!
 //! It covers the few operators that sizes, priors and anchors are made of. Layers run on the engine instead.
+//! What ONNX leaves undefined, such as an integer that overflows or a NaN cast to one, is left to the engine too.
 
 use ndarray::{ArrayD, ArrayViewD, Axis, IxDyn, Zip};
 
 use super::infer::{Site, slice_bounds, slice_extent};
 use super::values::MAX_SIZES;
-use super::{Attr, DType, Dim, Node, Tensor, Value};
+use super::{Attr, DType, Dim, Node, Tensor, Value, ValueId};
 use crate::files::Data;
 
 /// A weight of more elements is left on disk.
@@ -26,7 +27,8 @@ pub(super) fn filler(node: &Node) -> Option<&Tensor> {
 /// The sizes that a Shape node gives.
 pub(super) fn shape_part<'a>(site: &Site<'a>) -> Option<&'a [Dim]> {
     let shape = site.input(0).shape.as_deref()?;
-    let (start, end) = (site.node.int("start").unwrap_or(0), site.node.int("end").unwrap_or(i64::MAX));
+    let start = site.node.int("start").unwrap_or(0);
+    let end = site.node.int("end").unwrap_or(i64::MAX);
     let (start, count) = slice_extent(shape.len() as i64, start, end, 1);
     Some(&shape[start as usize..][..count as usize])
 }
@@ -44,7 +46,7 @@ fn output<'a>(site: &Site<'a>) -> Option<(&'a Value, Vec<i64>, i64)> {
 pub(super) fn sizes(site: Site) -> Option<Vec<Dim>> {
     let (_, dims, _) = output(&site).filter(|(value, _, count)| value.dtype.is_index() && *count <= MAX_SIZES)?;
     match evaluate(&site, &dims, MAX_SIZES)? {
-        Array::Integers(sizes) => Some(sizes.iter().cloned().map(Dim::bounded).collect()),
+        Array::Integers(sizes) => Some(sizes.iter().cloned().collect()),
         Array::Floats(_) => None,
     }
 }
@@ -59,9 +61,11 @@ pub fn fold(site: Site, limit: i64) -> Option<Tensor> {
         return None;
     }
     if site.node.standard_op() == "ConstantOfShape" {
-        let element = filler(site.node).map_or(Some(Data::from_floats(&[0.0])), |tensor| {
-            (tensor.is_plain() && tensor.count() == 1).then(|| tensor.data.clone())
-        })?;
+        let element = match filler(site.node) {
+            None => Data::from_floats(&[0.0]),
+            Some(tensor) if tensor.is_plain() && tensor.count() == 1 => tensor.data.clone(),
+            Some(_) => return None,
+        };
         let len = element.len() * dims.iter().product::<i64>() as u64;
         return Some(Tensor::new(value.dtype, dims, element.repeated(len)));
     }
@@ -115,52 +119,61 @@ fn load(value: &Value, limit: i64) -> Option<Array> {
 }
 
 fn evaluate(site: &Site, dims: &[i64], limit: i64) -> Option<Array> {
-    let (op, shape) = (site.node.standard_op(), to_shape(dims));
+    let op = site.node.standard_op();
+    let shape = to_shape(dims);
+    let dtype = site.values[site.node.output(0)].dtype;
     let integers = |sizes: Vec<Dim>| ArrayD::from_shape_vec(shape.clone(), sizes).ok().map(Array::Integers);
     match op {
         "Shape" => return integers(shape_part(site)?.to_vec()),
-        "Size" => return integers(vec![Dim::product(site.input(0).shape.as_ref()?)]),
+        "Size" => return integers(vec![Dim::product(site.input(0).shape.as_ref()?).bounded()]),
         "ConstantOfShape" => {
             let element = filler(site.node).filter(|tensor| tensor.count() == 1)?.integers()?.pop()?;
             return Some(Array::Integers(ArrayD::from_elem(shape, element.into())));
         }
         _ => {}
     }
-    let is_known = |&id: &super::ValueId| site.values[id].sizes.is_some() || site.values[id].constant().is_some();
+    let is_known = |&id: &ValueId| site.values[id].sizes.is_some() || site.values[id].constant().is_some();
     if site.opset < 7 || !site.node.inputs.iter().all(is_known) {
         return None;
     }
-    let (mut floats, mut sizes) = (Vec::new(), Vec::new());
+    if op == "Cast" {
+        return cast(load(site.input(0), limit)?, dtype);
+    }
+    let mut floats = Vec::new();
+    let mut sizes = Vec::new();
     for &id in &site.node.inputs {
         match load(&site.values[id], limit)? {
             Array::Floats(array) => floats.push(array),
             Array::Integers(array) => sizes.push(array),
         }
     }
-    let result = match (op, &floats[..], &sizes[..]) {
-        ("Cast", _, _) => cast(floats.pop(), sizes.pop(), site.values[site.node.output(0)].dtype),
-        (_, [], [_, rest @ ..]) => {
-            rearrange(site, &sizes, rest, &shape).or_else(|| integer_math(op, &sizes, &shape)).map(Array::Integers)
-        }
-        (_, [_, ..], _) if site.input(0).dtype == DType::FLOAT => {
-            rearrange(site, &floats, &sizes, &shape).or_else(|| float_math(op, &floats, &shape)).map(Array::Floats)
-        }
-        _ => None,
+    let result = if floats.is_empty() {
+        let moved = rearrange(site, &sizes, sizes.get(1..)?, &shape);
+        Array::Integers(moved.or_else(|| integer_math(op, &sizes, &shape, dtype))?)
+    } else if site.input(0).dtype == DType::FLOAT {
+        let moved = rearrange(site, &floats, &sizes, &shape);
+        Array::Floats(moved.or_else(|| float_math(op, &floats, &shape))?)
+    } else {
+        return None;
     };
-    result.filter(|result| match result {
-        Array::Floats(array) => array.raw_dim() == shape,
-        Array::Integers(array) => array.raw_dim() == shape,
-    })
+    let result_shape = match &result {
+        Array::Floats(array) => array.raw_dim(),
+        Array::Integers(array) => array.raw_dim(),
+    };
+    (result_shape == shape).then_some(result)
 }
 
-fn cast(floats: Option<ArrayD<f32>>, sizes: Option<ArrayD<Dim>>, to: DType) -> Option<Array> {
-    let fits_int32 = |size: &Dim| size.known().is_none_or(|size| i32::try_from(size).is_ok());
-    match (floats, sizes, to) {
-        (Some(floats), _, DType::FLOAT) => Some(Array::Floats(floats)),
-        (Some(floats), _, DType::INT64) => Some(Array::Integers(floats.mapv(|value| Dim::Known(value as i64)))),
-        (_, Some(sizes), DType::INT64) => Some(Array::Integers(sizes)),
-        (_, Some(sizes), DType::INT32) if sizes.iter().all(fits_int32) => Some(Array::Integers(sizes)),
-        (_, Some(sizes), DType::FLOAT) => {
+fn cast(array: Array, to: DType) -> Option<Array> {
+    match (array, to) {
+        (Array::Floats(floats), DType::FLOAT) => Some(Array::Floats(floats)),
+        (Array::Floats(floats), DType::INT64) if floats.iter().all(|value| value.abs() < i64::MAX as f32) => {
+            Some(Array::Integers(floats.mapv(|value| Dim::Known(value as i64))))
+        }
+        (Array::Integers(sizes), DType::INT64) => Some(Array::Integers(sizes)),
+        (Array::Integers(sizes), DType::INT32) if sizes.iter().all(|size| fits(size, to)) => {
+            Some(Array::Integers(sizes))
+        }
+        (Array::Integers(sizes), DType::FLOAT) => {
             let floats = sizes.iter().map(|size| Some(size.known()? as f32)).collect::<Option<_>>()?;
             ArrayD::from_shape_vec(sizes.raw_dim(), floats).ok().map(Array::Floats)
         }
@@ -178,11 +191,13 @@ fn rearrange<T: Clone>(site: &Site, data: &[ArrayD<T>], indices: &[ArrayD<Dim>],
         "Transpose" => {
             let order: Vec<usize> = site.node.ints("perm")?.iter().map(|&axis| axis as usize).collect();
             let is_permutation = order.len() == first.ndim() && (0..first.ndim()).all(|axis| order.contains(&axis));
-            is_permutation.then(|| reshaped(first.view().permuted_axes(order)))?
+            if is_permutation { reshaped(first.view().permuted_axes(order)) } else { None }
         }
         "Concat" => {
             let parts: Vec<_> = data.iter().map(|part| part.view()).collect();
-            parts.iter().all(|part| part.ndim() == first.ndim()).then_some(())?;
+            if parts.iter().any(|part| part.ndim() != first.ndim()) {
+                return None;
+            }
             ndarray::concatenate(Axis(site.axis(1).ok()?), &parts).ok()
         }
         "Gather" => {
@@ -191,7 +206,8 @@ fn rearrange<T: Clone>(site: &Site, data: &[ArrayD<T>], indices: &[ArrayD<Dim>],
             let position = |index: &Dim| {
                 index.known().filter(|at| (-size..size).contains(at)).map(|at| at.rem_euclid(size) as usize)
             };
-            reshaped(first.select(axis, &indices.first()?.iter().map(position).collect::<Option<Vec<_>>>()?).view())
+            let positions: Vec<usize> = indices.first()?.iter().map(position).collect::<Option<_>>()?;
+            reshaped(first.select(axis, &positions).view())
         }
         "Slice" => {
             let mut view = first.view();
@@ -223,8 +239,9 @@ fn float_math(op: &str, inputs: &[ArrayD<f32>], shape: &IxDyn) -> Option<ArrayD<
         "Sub" => binary(|a, b| a - b),
         "Mul" => binary(|a, b| a * b),
         "Div" => binary(|a, b| a / b),
-        "Max" => binary(f32::max),
-        "Min" => binary(f32::min),
+        // Rust's own `max` and `min` pass over a NaN, which ONNX Runtime keeps.
+        "Max" => binary(|a, b| if a >= b || a.is_nan() { a } else { b }),
+        "Min" => binary(|a, b| if a <= b || a.is_nan() { a } else { b }),
         "Neg" => unary(|a| -a),
         "Abs" => unary(f32::abs),
         "Sqrt" => unary(f32::sqrt),
@@ -235,33 +252,75 @@ fn float_math(op: &str, inputs: &[ArrayD<f32>], shape: &IxDyn) -> Option<ArrayD<
     }
 }
 
-fn integer_math(op: &str, inputs: &[ArrayD<Dim>], shape: &IxDyn) -> Option<ArrayD<Dim>> {
+fn integer_math(op: &str, inputs: &[ArrayD<Dim>], shape: &IxDyn, dtype: DType) -> Option<ArrayD<Dim>> {
     let count = ndarray::Dimension::size(shape);
-    let elements: Option<Vec<Dim>> = if let ("Range", [start, _, step]) = (op, inputs) {
-        (0..count).map(|index| Some(start.first()? + step.first()? * index)).collect()
+    let mut elements = Vec::with_capacity(count);
+    if let ("Range", [start, end, step]) = (op, inputs) {
+        // The count came from their difference.
+        arithmetic("Sub", end.first()?, start.first()?, dtype)?;
+        for index in 0..count {
+            let offset = arithmetic("Mul", step.first()?, &index.into(), dtype)?;
+            elements.push(arithmetic("Add", start.first()?, &offset, dtype)?);
+        }
     } else {
         let views: Vec<_> = inputs.iter().map(|input| input.broadcast(shape.clone())).collect::<Option<_>>()?;
         let mut cursors: Vec<_> = views.iter().map(|view| view.iter()).collect();
-        (0..count)
-            .map(|_| integer_element(op, &cursors.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()))
-            .collect()
-    };
-    ArrayD::from_shape_vec(shape.clone(), elements?).ok()
+        for _ in 0..count {
+            let operands: Vec<&Dim> = cursors.iter_mut().flat_map(Iterator::next).collect();
+            elements.push(integer_element(op, &operands, dtype)?);
+        }
+    }
+    ArrayD::from_shape_vec(shape.clone(), elements).ok()
 }
 
-fn integer_element(op: &str, operands: &[&Dim]) -> Option<Dim> {
-    let is_below = |a: &Dim, b: &Dim| (b - a - 1).is_non_negative();
-    Some(match (op, operands) {
-        ("Add", &[a, b]) => a + b,
-        ("Sub", &[a, b]) => a - b,
-        ("Mul", &[a, b]) => a * b,
-        ("Neg", &[a]) => a * -1,
-        ("Div", [Dim::Known(a), Dim::Known(b)]) => a.checked_div(*b)?.into(),
-        ("Div", &[a, &Dim::Known(b @ 1..)]) if a.is_non_negative() => a.div_floor(b),
-        ("Div", &[a, b]) => Dim::ratio(&dims![a], &dims![b]).filter(|ratio| ratio * b == *a)?,
-        ("Equal", [a, b]) if a == b => 1.into(),
-        ("Equal", [a, b]) if is_below(a, b) || is_below(b, a) => 0.into(),
-        ("Where", [Dim::Known(condition), a, b]) => Dim::from(if *condition != 0 { a } else { b }),
+fn integer_element(op: &str, operands: &[&Dim], dtype: DType) -> Option<Dim> {
+    match (op, operands) {
+        ("Neg", &[a]) => arithmetic("Sub", &Dim::Known(0), a, dtype),
+        ("Equal", &[a, b]) => are_equal(a, b).map(|are_equal| i64::from(are_equal).into()),
+        ("Where", &[Dim::Known(condition), a, b]) => Some(if *condition != 0 { a.clone() } else { b.clone() }),
+        (_, &[a, b]) => arithmetic(op, a, b, dtype),
+        _ => None,
+    }
+}
+
+fn are_equal(a: &Dim, b: &Dim) -> Option<bool> {
+    if a == b || (a.known().is_some() && b.known().is_some()) {
+        return Some(a == b);
+    }
+    let difference = arithmetic("Sub", a, b, DType::INT64)?;
+    let is_never_zero = (&difference - 1).is_non_negative() || (difference * -1 - 1).is_non_negative();
+    is_never_zero.then_some(false)
+}
+
+/// `None` wherever the result could overflow `dtype`: there, sizes saturate and engines wrap around.
+fn arithmetic(op: &str, a: &Dim, b: &Dim, dtype: DType) -> Option<Dim> {
+    let result = match (op, a, b) {
+        ("Add", Dim::Known(a), Dim::Known(b)) => a.checked_add(*b)?.into(),
+        ("Sub", Dim::Known(a), Dim::Known(b)) => a.checked_sub(*b)?.into(),
+        ("Mul", Dim::Known(a), Dim::Known(b)) => a.checked_mul(*b)?.into(),
+        ("Div", Dim::Known(a), Dim::Known(b)) => a.checked_div(*b)?.into(),
+        _ if !is_moderate(a, dtype) || !is_moderate(b, dtype) => return None,
+        ("Add", ..) => a + b,
+        ("Sub", ..) => a - b,
+        ("Mul", ..) => a * b,
+        ("Div", _, &Dim::Known(divisor @ 1..)) if a.is_non_negative() => a.div_floor(divisor),
+        ("Div", ..) => Dim::ratio(&dims![a], &dims![b]).filter(|ratio| ratio * b == *a)?,
         _ => return None,
-    })
+    };
+    // An unknown cannot stand in for a formula that has grown too long, since an unknown is never negative.
+    let is_short = result.clone().bounded() == result;
+    (is_short && fits(&result, dtype)).then_some(result)
+}
+
+fn fits(size: &Dim, dtype: DType) -> bool {
+    match size {
+        Dim::Known(number) => dtype != DType::INT32 || i32::try_from(*number).is_ok(),
+        Dim::Sum(_) => is_moderate(size, dtype),
+    }
+}
+
+/// Whether a formula's numbers take at most half of the type's bits, which leaves the other half for the sizes.
+fn is_moderate(size: &Dim, dtype: DType) -> bool {
+    let limit = if dtype == DType::INT32 { 1 << 15 } else { 1 << 31 };
+    size.terms().values().all(|coefficient| coefficient.unsigned_abs() <= limit)
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::proto::{AttributeProto, GraphProto, NodeProto};
 use super::{Tensor, ValueId};
+use crate::Result;
 
 /// The main graph or a subgraph, with its nodes in topological order.
 #[derive(Clone, Default)]
@@ -15,6 +16,8 @@ pub struct Body {
     pub initializers: Vec<ValueId>,
     /// The values of `rest.sparse_initializer`.
     pub sparse: Vec<ValueId>,
+    /// The value that each entry of `rest.value_info` is about; absent if the file has none of that name.
+    pub described: Vec<ValueId>,
     pub rest: Box<GraphProto>,
 }
 
@@ -72,8 +75,12 @@ impl Node {
     }
 
     pub fn set(&mut self, name: &'static str, value: Attr) {
-        self.attributes.retain(|attribute| attribute.name != name);
+        self.unset(name);
         self.attributes.push(Attribute { name: name.into(), value, rest: None });
+    }
+
+    pub fn unset(&mut self, name: &str) {
+        self.attributes.retain(|attribute| attribute.name != name);
     }
 
     pub fn int(&self, name: &str) -> Option<i64> {
@@ -137,6 +144,12 @@ impl Body {
     pub fn walk_mut(&mut self, visit: &mut impl FnMut(&mut Body)) {
         visit(self);
         self.nodes.iter_mut().flat_map(Node::subgraphs_mut).for_each(|body| body.walk_mut(visit));
+    }
+
+    /// [`Self::walk_mut`], up to the first failure.
+    pub fn try_walk_mut(&mut self, visit: &mut impl FnMut(&mut Body) -> Result<()>) -> Result<()> {
+        visit(self)?;
+        self.nodes.iter_mut().flat_map(Node::subgraphs_mut).try_for_each(|body| body.try_walk_mut(visit))
     }
 
     /// Nodes at any depth.

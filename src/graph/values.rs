@@ -2,6 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
+use rustc_hash::FxHashSet;
+
+use super::dim::Atom;
 use super::{DType, Dim, Tensor};
 
 /// Integer tensors up to this size are followed element by element, since shapes are computed with them.
@@ -22,7 +25,7 @@ impl ValueId {
 #[derive(Clone, Debug, Default)]
 pub struct Value {
     pub name: String,
-    /// Whether the name is final. Any other is a wish, and gets a number if it is taken.
+    /// Whether the name is the user's, which only a subgraph's value can lose. Any other gets a number if it is taken.
     pub is_named: bool,
     pub dtype: DType,
     pub shape: Option<Vec<Dim>>,
@@ -40,14 +43,22 @@ impl Value {
         Self { name, dtype: tensor.dtype, shape, tensor: Some(tensor), ..Self::default() }
     }
 
+    /// Makes it a constant under the same name.
+    pub fn set_constant(&mut self, tensor: Tensor) {
+        *self = Self { is_named: self.is_named, ..Self::from_tensor(std::mem::take(&mut self.name), tensor) };
+    }
+
     pub fn constant(&self) -> Option<&Tensor> {
         self.tensor.as_ref().filter(|tensor| !self.is_overridable && tensor.is_plain())
     }
 
     /// The elements of a small integer tensor, be it constant or computed from shapes.
     pub fn elements(&self) -> Option<Vec<Dim>> {
-        let constant = || self.constant().filter(|tensor| tensor.count() <= MAX_SIZES)?.integers();
-        self.sizes.clone().or_else(|| Some(constant()?.into_iter().map(Dim::from).collect()))
+        if self.sizes.is_some() {
+            return self.sizes.clone();
+        }
+        let integers = self.constant().filter(|tensor| tensor.count() <= MAX_SIZES)?.integers()?;
+        Some(integers.into_iter().map(Dim::from).collect())
     }
 
     pub fn integers(&self) -> Option<Vec<i64>> {
@@ -61,31 +72,48 @@ impl Value {
 }
 
 #[derive(Clone)]
-pub struct Values(Vec<Value>);
+pub struct Values {
+    values: Vec<Value>,
+    /// The unnamed sizes of a file's inputs.
+    input_sizes: FxHashSet<Dim>,
+}
 
 impl Default for Values {
     fn default() -> Self {
-        Self(vec![Value { is_named: true, ..Value::default() }])
+        let absent = Value { is_named: true, ..Value::default() };
+        Self { values: vec![absent], input_sizes: FxHashSet::default() }
     }
 }
 
 impl Values {
     pub fn add(&mut self, value: Value) -> ValueId {
-        self.0.push(value);
+        self.values.push(value);
         self.next_id(1)
     }
 
     /// The id that was given out `back` additions ago; with 0, the next one.
     pub fn next_id(&self, back: usize) -> ValueId {
-        ValueId((self.0.len() - back) as u32)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &Value> {
-        self.0.iter()
+        ValueId((self.values.len() - back) as u32)
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.values.len()
+    }
+
+    /// Records that a value is an input of the model, and so is not empty.
+    pub fn note_input(&mut self, id: ValueId) {
+        self.input_sizes.extend(self.values[id.index()].shape.iter().flatten().cloned());
+    }
+
+    /// Whether a size is at least 1 whenever no input of the model is empty.
+    pub fn is_positive(&self, size: &Dim) -> bool {
+        let is_positive = |atom: &Atom| match atom {
+            Atom::Named(_) => true,
+            Atom::Unknown(_) => self.input_sizes.contains(&Dim::from(atom.clone())),
+            Atom::Quotient(dividend, divisor) => self.is_positive(&(dividend - (divisor - 1))),
+            Atom::Positive(_) => false,
+        };
+        size.is_non_negative() && size.terms().keys().any(|product| product.iter().all(is_positive))
     }
 }
 
@@ -93,12 +121,12 @@ impl Index<ValueId> for Values {
     type Output = Value;
 
     fn index(&self, id: ValueId) -> &Value {
-        &self.0[id.index()]
+        &self.values[id.index()]
     }
 }
 
 impl IndexMut<ValueId> for Values {
     fn index_mut(&mut self, id: ValueId) -> &mut Value {
-        &mut self.0[id.index()]
+        &mut self.values[id.index()]
     }
 }

@@ -10,10 +10,15 @@ use crate::graph::infer::{Site, argument_is_input, operator};
 use crate::graph::{Body, DType, Graph, Node, ValueId, Values};
 use crate::words::list;
 
-/// Checks that names are unique and that nodes stand in topological order. Of the nodes that we made, it also
+/// Checks that no name is used twice in a body and those around it, and that nodes stand in topological order. Of the nodes that we made, it also
 /// checks that the operator exists in that form in the opset, and that types and shapes follow from the inputs.
 pub fn check(graph: &Graph) -> Result<()> {
-    let mut checker = Checker { graph, is_visible: vec![false; graph.values.len()], node_names: FxHashSet::default() };
+    let mut checker = Checker {
+        graph,
+        is_visible: vec![false; graph.values.len()],
+        value_names: FxHashMap::default(),
+        node_names: FxHashSet::default(),
+    };
     checker.body(&graph.body).map_err(|error| {
         error.context("the model fails its final check").remedy("this is a fault in caffe2onnx; please report it")
     })
@@ -22,28 +27,30 @@ pub fn check(graph: &Graph) -> Result<()> {
 struct Checker<'a> {
     graph: &'a Graph,
     is_visible: Vec<bool>,
+    /// Those of the body that is being checked, and of the bodies around it.
+    value_names: FxHashMap<&'a str, ValueId>,
     node_names: FxHashSet<&'a str>,
 }
 
 impl<'a> Checker<'a> {
     fn body(&mut self, body: &'a Body) -> Result<()> {
         let values = &self.graph.values;
-        let mut names = FxHashMap::default();
         for id in body.defined() {
             let name = &*values[id].name;
-            let is_unique = !name.is_empty() && *names.entry(name).or_insert(id) == id;
+            let is_unique = !name.is_empty() && *self.value_names.entry(name).or_insert(id) == id;
             ensure!(is_unique, "two tensors are named \"{name}\"");
         }
-        body.inputs
-            .iter()
-            .chain(&body.initializers)
-            .chain(&body.sparse)
-            .for_each(|id| self.is_visible[id.index()] = true);
+        for id in body.inputs.iter().chain(&body.initializers).chain(&body.sparse) {
+            self.is_visible[id.index()] = true;
+        }
         for node in &body.nodes {
             self.node(node).map_err(|error| error.context(format_args!("node \"{}\"", node.name)))?;
         }
         body.outputs.iter().try_for_each(|&id| self.require_visible(id))?;
-        body.defined().for_each(|id| self.is_visible[id.index()] = false);
+        for id in body.defined() {
+            self.is_visible[id.index()] = false;
+            self.value_names.remove(&*values[id].name);
+        }
         Ok(())
     }
 
@@ -64,34 +71,41 @@ impl<'a> Checker<'a> {
             return Ok(());
         }
         ensure!(self.node_names.insert(&node.name), "another node has that name");
-        let Graph { values, opset, .. } = self.graph;
-        let exists = operator(&node.op).is_some_and(|operator| operator.since <= *opset);
-        let has_its_form = argument_is_input(&node.op, *opset)
-            .is_none_or(|(name, is_input)| if is_input { node.attr(name).is_none() } else { node.inputs.len() == 1 });
-        ensure!(exists && has_its_form, "opset {opset} has no such {}", node.op);
-
-        let facts = Site { node, values, opset: *opset }.infer()?;
-        for (&id, (dtype, shape)) in node.outputs.iter().zip(facts) {
-            let value = &values[id];
+        let site = Site { node, values: &self.graph.values, opset: self.graph.opset };
+        ensure!(has_its_form(site), "opset {} has no such {}", site.opset, node.op);
+        for (&id, (dtype, shape)) in node.outputs.iter().zip(site.infer()?) {
+            let value = &site.values[id];
             let is_described = value.dtype != DType::UNKNOWN && value.shape.is_some();
             ensure!(is_described || !self.graph.is_converted, "its output has no type or shape");
             let is_either_unknown = [dtype, value.dtype].contains(&DType::UNKNOWN);
             ensure!(is_either_unknown || dtype == value.dtype, "it gives {dtype}, not {}", value.dtype);
             if let (Some(shape), Some(declared)) = (&shape, &value.shape) {
-                let agrees =
-                    shape.len() == declared.len() && !shape.iter().zip(declared).any(|(a, b)| a.differs_from(b));
-                ensure!(agrees, "it gives {}, not {}", list(shape), list(declared));
+                let differs = shape.iter().zip(declared).any(|(a, b)| a.differs_from(b));
+                ensure!(shape.len() == declared.len() && !differs, "it gives {}, not {}", list(shape), list(declared));
             }
         }
         Ok(())
     }
 }
 
+/// Whether the opset has the operator, with its list argument where the node has it.
+fn has_its_form(Site { node, opset, .. }: Site) -> bool {
+    if operator(&node.op).is_none_or(|operator| operator.since > opset) {
+        return false;
+    }
+    match argument_is_input(&node.op, opset) {
+        Some((name, true)) => node.attr(name).is_none(),
+        Some((_, false)) => node.inputs.len() == 1,
+        None => true,
+    }
+}
+
 /// Puts the nodes in topological order, which leaves sorted ones as they are. Fails on a cycle.
 pub(super) fn sort_nodes(body: &mut Body, values: &Values) -> Result<()> {
-    let outputs =
-        body.nodes.iter().enumerate().flat_map(|(index, node)| node.outputs.iter().map(move |&id| (id, index)));
-    let producers: FxHashMap<ValueId, usize> = outputs.collect();
+    let mut producers = FxHashMap::<ValueId, usize>::default();
+    for (index, node) in body.nodes.iter().enumerate() {
+        producers.extend(node.outputs.iter().map(|&id| (id, index)));
+    }
     let mut is_sorted = true;
     for (index, node) in body.nodes.iter().enumerate() {
         node.for_each_read(&mut |id| is_sorted &= producers.get(&id).is_none_or(|&producer| producer < index));
@@ -100,7 +114,9 @@ pub(super) fn sort_nodes(body: &mut Body, values: &Values) -> Result<()> {
         return Ok(());
     }
 
-    let (mut waiting, mut readers) = (vec![0; body.nodes.len()], vec![Vec::new(); body.nodes.len()]);
+    // For each node, how many of its reads are still to be computed, and which nodes read from it.
+    let mut waiting = vec![0; body.nodes.len()];
+    let mut readers = vec![Vec::new(); body.nodes.len()];
     for (index, node) in body.nodes.iter().enumerate() {
         node.for_each_read(&mut |id| {
             if let Some(&producer) = producers.get(&id) {
@@ -115,7 +131,9 @@ pub(super) fn sort_nodes(body: &mut Body, values: &Values) -> Result<()> {
         body.nodes.extend(unplaced[index].take());
         for &reader in &readers[index] {
             waiting[reader] -= 1;
-            ready.extend((waiting[reader] == 0).then_some(Reverse(reader)));
+            if waiting[reader] == 0 {
+                ready.push(Reverse(reader));
+            }
         }
     }
     match unplaced.into_iter().flatten().next() {

@@ -23,6 +23,10 @@ const MAX_SUBGRAPH_DEPTH: usize = 32;
 /// Tensors up to this size are read at once: passes look into them.
 const SMALL_TENSOR: u64 = 256;
 
+/// Field numbers of `GraphProto`.
+const NODES: u32 = 1;
+const INITIALIZERS: u32 = 5;
+
 /// A model that was read from a file.
 pub struct Loaded {
     pub graph: Graph,
@@ -49,10 +53,18 @@ struct Reader {
     scopes: Vec<FxHashMap<String, ValueId>>,
 }
 
+/// A node whose inputs are still names, and whose attributes are unread.
+struct Unlinked {
+    node: Node,
+    inputs: Vec<String>,
+    attributes: Vec<Field>,
+}
+
 impl Reader {
     /// Decodes a message, except for the fields with these numbers, which are returned unread.
     fn split<M: Message + Default>(&mut self, mut rest: Range<u64>, numbers: &[u32]) -> Result<(M, Vec<Field>)> {
-        let (mut message, mut unread) = (M::default(), Vec::new());
+        let mut message = M::default();
+        let mut unread = Vec::new();
         while let Some(field) = self.wire.next(&mut rest)? {
             if numbers.iter().any(|&number| field.is_bytes(number)) {
                 unread.push(field);
@@ -101,79 +113,104 @@ impl Reader {
         self.scopes.last()?.get(name).copied()
     }
 
+    fn find(&self, name: &str) -> Option<ValueId> {
+        self.scopes.iter().rev().find_map(|scope| scope.get(name)).copied()
+    }
+
     fn resolve(&self, name: &str) -> Result<ValueId> {
-        let found = self.scopes.iter().rev().find_map(|scope| scope.get(name)).copied();
-        let found = found.or(name.is_empty().then_some(ValueId::ABSENT));
-        found.ok_or_else(|| error!("the tensor \"{name}\" is read but never defined"))
+        if name.is_empty() {
+            return Ok(ValueId::ABSENT);
+        }
+        self.find(name).ok_or_else(|| error!("the tensor \"{name}\" is read but never defined"))
     }
 
     fn body(&mut self, range: Range<u64>) -> Result<Body> {
         ensure!(self.scopes.len() <= MAX_SUBGRAPH_DEPTH, "subgraphs are nested more than {MAX_SUBGRAPH_DEPTH} deep");
-        let (mut rest, fields) = self.split::<GraphProto>(range, &[1, 5])?;
+        let (mut rest, fields) = self.split::<GraphProto>(range, &[NODES, INITIALIZERS])?;
+        let (nodes, initializers): (Vec<_>, Vec<_>) = fields.into_iter().partition(|field| field.number == NODES);
         Inliner(&mut self.files).graph(&mut rest)?;
         self.scopes.push(FxHashMap::default());
-        let mut body = Body::default();
+        let mut body = Body { rest: Box::new(rest), ..Body::default() };
+        self.define_given(&mut body, initializers)?;
 
-        for field in fields.iter().filter(|field| field.number == 5) {
-            let tensor = self.tensor(field.payload.clone())?;
+        // All outputs are defined first, since a node may stand before the one that feeds it.
+        let first_computed = self.values.next_id(0);
+        let unlinked = nodes.into_iter().map(|field| self.node(field.payload)).collect::<Result<Vec<_>>>()?;
+        // Declared sizes are often stale, so only types and ranks are believed, and only where no rule answers.
+        for info in body.rest.value_info.iter().chain(&body.rest.output) {
+            if let Some(id) = self.own(info.name()).filter(|&id| id >= first_computed) {
+                (self.values[id].dtype, self.values[id].shape) = declared(info, false);
+            }
+        }
+        body.nodes = unlinked.into_iter().map(|node| self.link(node)).collect::<Result<_>>()?;
+        body.outputs = body.rest.output.iter().map(|output| self.resolve(output.name())).collect::<Result<_>>()?;
+        ensure!(!body.outputs.contains(&ValueId::ABSENT), "an output has no name");
+        let described = body.rest.value_info.iter().map(|info| self.find(info.name()).unwrap_or(ValueId::ABSENT));
+        body.described = described.collect();
+        self.scopes.pop();
+        sort_nodes(&mut body, &self.values)?;
+        Ok(body)
+    }
+
+    /// Defines the values that no node computes: initializers and inputs.
+    fn define_given(&mut self, body: &mut Body, initializers: Vec<Field>) -> Result<()> {
+        for field in initializers {
+            let tensor = self.tensor(field.payload)?;
             let name = tensor.stored.as_ref().map_or("", |stored| stored.rest.name()).to_owned();
             body.initializers.push(self.define(Value::from_tensor(name, tensor))?);
         }
-        for sparse in &rest.sparse_initializer {
+        for sparse in &body.rest.sparse_initializer {
             let name = sparse.values.as_ref().map_or("", |values| values.name()).to_owned();
             body.sparse.push(self.define(Value { name, ..Value::default() })?);
         }
+        let is_main = self.scopes.len() == 1;
         let first_input = self.values.next_id(0);
-        for input in &rest.input {
+        for input in &body.rest.input {
             let id = match self.own(input.name()).filter(|&id| id < first_input) {
                 Some(initializer) => initializer,
                 None => self.define(Value { name: input.name().to_owned(), ..Value::default() })?,
             };
             let value = &mut self.values[id];
             // What a loop carries may change its size from turn to turn.
-            (value.dtype, value.shape) = declared(input, self.scopes.len() == 1);
+            (value.dtype, value.shape) = declared(input, is_main);
             value.is_overridable = true;
+            if is_main {
+                self.values.note_input(id);
+            }
             body.inputs.push(id);
         }
+        Ok(())
+    }
 
-        // All outputs are defined first, since a node may stand before the one that feeds it.
-        let mut pending = Vec::new();
-        for field in fields.into_iter().filter(|field| field.number == 1) {
-            let (mut node, attributes) = self.split::<NodeProto>(field.payload, &[5])?;
-            let define = |name: String| match name.is_empty() {
-                true => Ok(ValueId::ABSENT),
-                false => self.define(Value { name, ..Value::default() }),
-            };
-            let outputs = std::mem::take(&mut node.output).into_iter().map(define).collect::<Result<_>>()?;
-            let (name, op) = (node.name.take().unwrap_or_default(), node.op_type.take().unwrap_or_default());
-            ensure!(!op.is_empty(), "the node \"{name}\" has no operator");
-            pending.push((std::mem::take(&mut node.input), attributes));
-            let rest = (node != NodeProto::default()).then(|| Box::new(node));
-            body.nodes.push(Node { name, op: op.into(), outputs, is_from_file: true, rest, ..Node::default() });
+    /// Reads a node as far as its outputs, and defines those.
+    fn node(&mut self, range: Range<u64>) -> Result<Unlinked> {
+        let (mut rest, attributes) = self.split::<NodeProto>(range, &[5])?;
+        let name = rest.name.take().unwrap_or_default();
+        let op = rest.op_type.take().unwrap_or_default();
+        ensure!(!op.is_empty(), "the node \"{name}\" has no operator");
+        let mut node = Node { name, op: op.into(), is_from_file: true, ..Node::default() };
+        for name in std::mem::take(&mut rest.output) {
+            let id = if name.is_empty() { ValueId::ABSENT } else { self.define(Value { name, ..Value::default() })? };
+            node.outputs.push(id);
         }
-        // Declared sizes are often stale, so only types and ranks are believed, and only where no rule answers.
-        for info in rest.value_info.iter().chain(&rest.output) {
-            if let Some(id) = self.own(info.name()).filter(|&id| id >= first_input && !self.values[id].is_overridable) {
-                (self.values[id].dtype, self.values[id].shape) = declared(info, false);
-            }
+        let inputs = std::mem::take(&mut rest.input);
+        if rest != NodeProto::default() {
+            node.rest = Some(Box::new(rest));
         }
-        for (node, (names, attributes)) in body.nodes.iter_mut().zip(pending) {
-            node.inputs = names.iter().map(|name| self.resolve(name)).collect::<Result<_>>()?;
-            node.attributes =
-                attributes.into_iter().map(|field| self.attribute(field.payload)).collect::<Result<_>>()?;
-            if let (Some(tensor), &[id]) = (constant_of(node), &node.outputs[..])
-                && id != ValueId::ABSENT
-            {
-                let name = std::mem::take(&mut self.values[id].name);
-                self.values[id] = Value { is_named: true, ..Value::from_tensor(name, tensor) };
-            }
+        Ok(Unlinked { node, inputs, attributes })
+    }
+
+    fn link(&mut self, Unlinked { mut node, inputs, attributes }: Unlinked) -> Result<Node> {
+        node.inputs = inputs.iter().map(|name| self.resolve(name)).collect::<Result<_>>()?;
+        for field in attributes {
+            node.attributes.push(self.attribute(field.payload)?);
         }
-        body.outputs = rest.output.iter().map(|output| self.resolve(output.name())).collect::<Result<_>>()?;
-        ensure!(!body.outputs.contains(&ValueId::ABSENT), "an output has no name");
-        self.scopes.pop();
-        body.rest = Box::new(rest);
-        sort_nodes(&mut body, &self.values)?;
-        Ok(body)
+        if let (Some(tensor), &[id]) = (constant_of(&node), &node.outputs[..])
+            && id != ValueId::ABSENT
+        {
+            self.values[id].set_constant(tensor);
+        }
+        Ok(node)
     }
 
     fn attribute(&mut self, range: Range<u64>) -> Result<Attribute> {
@@ -209,9 +246,10 @@ impl Reader {
         let (rest, fields) = self.split::<TensorProto>(range, &[FLOAT_DATA, RAW_DATA, DOUBLE_DATA])?;
         let mut bulk = Vec::new();
         for field in fields {
-            let data = match field.len() <= SMALL_TENSOR {
-                true => self.wire.bytes(field.payload)?.to_vec().into(),
-                false => Data::from_file(&self.wire.source, field.payload),
+            let data = if field.len() <= SMALL_TENSOR {
+                self.wire.bytes(field.payload)?.to_vec().into()
+            } else {
+                Data::from_file(&self.wire.source, field.payload)
             };
             bulk.push((field.number, data));
         }
@@ -230,16 +268,8 @@ pub fn declared_sizes(info: &ValueInfoProto) -> Option<Vec<Dim>> {
         Some(dimension::Value::DimParam(name)) if !name.is_empty() => Dim::named(name),
         _ => Dim::unknown(),
     };
-    Some(
-        tensor_type(info)?
-            .shape
-            .as_ref()
-            .filter(|shape| shape.dim.len() <= infer::MAX_RANK)?
-            .dim
-            .iter()
-            .map(size)
-            .collect(),
-    )
+    let shape = tensor_type(info)?.shape.as_ref().filter(|shape| shape.dim.len() <= infer::MAX_RANK)?;
+    Some(shape.dim.iter().map(size).collect())
 }
 
 /// The declared type and shape. Each dynamic axis is its own unknown, as files reuse one name for different sizes.

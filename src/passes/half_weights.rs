@@ -4,27 +4,19 @@ use half::f16;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::magnitude::largest_magnitude;
 use crate::Result;
-use crate::files::Data;
-use crate::graph::{Attr, DType, Graph, Node, Tensor, Value};
-
-/// What one thread scans at a time.
-const STRETCH: u64 = 4 << 20;
+use crate::graph::{Attr, DType, Graph, Node, Tensor, Value, ValueId};
+use crate::threads::in_pool;
 
 /// Gives the names of the weights that stay float32 because float16 cannot hold them.
 pub fn halve_weights(graph: &mut Graph) -> Result<Vec<String>> {
-    let (mut seen, mut weights) = (FxHashSet::default(), Vec::new());
-    graph.body.walk(&mut |body| {
-        // Statistics are small, and a rounded mean or variance would spoil a whole channel.
-        for &id in body.nodes.iter().filter(|node| node.op != "BatchNormalization").flat_map(|node| &node.inputs) {
-            let weight = graph.values[id].constant().filter(|tensor| tensor.is_learned && tensor.dtype == DType::FLOAT);
-            weights.extend(weight.filter(|_| seen.insert(id)).map(|tensor| (id, tensor.clone())));
-        }
-    });
+    let weights = weights(graph);
     let largest: Vec<f32> =
-        weights.par_iter().map(|(_, tensor)| largest_magnitude(&tensor.data)).collect::<Result<_>>()?;
+        in_pool(|| weights.par_iter().map(|(_, tensor)| largest_magnitude(&tensor.data)).collect())?;
 
-    let (mut casts, mut kept) = (Vec::new(), Vec::new());
+    let mut casts = Vec::new();
+    let mut kept = Vec::new();
     for ((id, tensor), largest) in weights.into_iter().zip(largest) {
         let name = graph.values[id].name.clone();
         if largest != 0.0 && !(f16::MIN_POSITIVE.to_f32()..=f16::MAX.to_f32()).contains(&largest) {
@@ -43,19 +35,18 @@ pub fn halve_weights(graph: &mut Graph) -> Result<Vec<String>> {
     Ok(kept)
 }
 
-/// NaN if there is one.
-fn largest_magnitude(floats: &Data) -> Result<f32> {
-    let scan = |stretch: u64| {
-        let mut largest = 0;
-        // Magnitudes order as their bits do, and integers compare in bulk.
-        floats.part(stretch * STRETCH..floats.len().min((stretch + 1) * STRETCH)).for_each_floats(|floats| {
-            largest = floats.iter().fold(largest, |largest, value| largest.max(value.abs().to_bits() as i32));
-        })?;
-        Ok(largest as u32)
-    };
-    (0..floats.len().div_ceil(STRETCH))
-        .into_par_iter()
-        .map(scan)
-        .try_reduce(|| 0, |a, b| Ok(a.max(b)))
-        .map(f32::from_bits)
+/// The learned float32 constants, in the order in which they are first read.
+fn weights(graph: &Graph) -> Vec<(ValueId, Tensor)> {
+    let mut seen = FxHashSet::default();
+    let mut weights = Vec::new();
+    graph.body.walk(&mut |body| {
+        // Statistics are small, and a rounded mean or variance would spoil a whole channel.
+        for &id in body.nodes.iter().filter(|node| node.op != "BatchNormalization").flat_map(|node| &node.inputs) {
+            let Some(tensor) = graph.values[id].constant() else { continue };
+            if tensor.is_learned && tensor.dtype == DType::FLOAT && seen.insert(id) {
+                weights.push((id, tensor.clone()));
+            }
+        }
+    });
+    weights
 }

@@ -4,21 +4,26 @@ mod edit;
 mod fold_batch_norm;
 mod fold_constants;
 mod half_weights;
+mod links;
+mod magnitude;
 mod no_ops;
 mod softmax_guard;
 mod split_bidirectional;
 mod sweep;
 mod unit_reshapes;
 
-use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use self::edit::{Edit, Links};
+use self::edit::{Edit, Outcome};
 pub(crate) use self::half_weights::halve_weights;
+use self::links::Links;
 pub(crate) use self::sweep::drop_dead_nodes;
-use crate::Result;
-use crate::graph::{Body, Builder, Graph};
+use crate::graph::{Builder, Graph};
 use crate::words::unknown_name;
+use crate::{Result, onnx};
+
+/// Real models come to rest in two or three rounds. The limit keeps the time linear for those that would not.
+const MAX_ROUNDS: usize = 16;
 
 type Rewrite = fn(&mut Edit) -> Result<()>;
 
@@ -107,51 +112,62 @@ pub(crate) fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Pass>> {
     Ok(selected)
 }
 
+/// Runs the passes in order, round after round, until none of them finds anything more to change.
 pub(crate) fn run(graph: &mut Graph, passes: &[&Pass]) -> Result<Vec<PassCount>> {
-    let before = in_use(graph);
-    let count = |pass: &&Pass| Ok(PassCount { name: pass.name, changes: pass.run(graph)? });
-    let counts = passes.iter().map(count).collect::<Result<_>>()?;
+    let mut totals: Vec<Outcome> = passes.iter().map(|_| Outcome::default()).collect();
+    let mut links = Links::default();
+    let mut runs_without_change = 0;
+    for index in (0..passes.len()).cycle().take(MAX_ROUNDS * passes.len()) {
+        let pass = passes[index];
+        let outcome = pass.run(graph, &mut links).map_err(|error| error.context(pass.name))?;
+        runs_without_change = if outcome.changes == 0 { runs_without_change + 1 } else { 0 };
+        totals[index].changes += outcome.changes;
+        // A near match of an earlier round may have been rewritten since.
+        totals[index].skips = outcome.skips;
+        if runs_without_change == passes.len() {
+            break;
+        }
+    }
 
-    // What a file declares about a tensor must not outlive it: a new one may take its name.
-    if !graph.is_converted {
-        let after = in_use(graph);
-        let gone = graph.values.iter().zip(before.iter().zip(after)).filter(|(_, (before, after))| **before && !after);
-        let gone: FxHashSet<&str> = gone.map(|(value, _)| value.name.as_str()).collect();
-        graph.body.walk_mut(&mut |body| body.rest.value_info.retain(|info| !gone.contains(info.name())));
+    let mut counts = Vec::new();
+    for (pass, total) in passes.iter().zip(totals) {
+        total.skips.iter().for_each(|line| log::debug!("{}: {line}", pass.name));
+        counts.push(PassCount { name: pass.name, changes: total.changes });
     }
     Ok(counts)
 }
 
-/// For each value, whether the graph defines or reads it.
-fn in_use(graph: &Graph) -> Vec<bool> {
-    let mut is_used = vec![false; graph.values.len()];
-    graph.body.walk(&mut |body| body.defined().for_each(|id| is_used[id.index()] = true));
-    graph.body.for_each_read(&mut |id| is_used[id.index()] = true);
-    is_used
+impl Pass {
+    fn run(&self, graph: &mut Graph, links: &mut Links) -> Result<Outcome> {
+        let outcome = match self.rewrite {
+            Some(rewrite) => apply(rewrite, graph, links)?,
+            None => Outcome { changes: drop_dead_nodes(graph), ..Outcome::default() },
+        };
+        // In tests a fault shows at the pass that made it, even if a later one would hide it.
+        if cfg!(debug_assertions) && outcome.changes > 0 {
+            let mut settled = graph.clone();
+            settled.settle();
+            onnx::check(&settled)?;
+        }
+        Ok(outcome)
+    }
 }
 
-impl Pass {
-    fn run(&self, graph: &mut Graph) -> Result<usize> {
-        let Some(rewrite) = self.rewrite else { return Ok(drop_dead_nodes(graph)) };
-        let (mut links, g) =
-            (Links::new(graph.values.len()), Builder::new(std::mem::take(&mut graph.values), graph.opset));
-        let changes = self.rewrite_all(rewrite, &g, &mut graph.body, &mut links);
-        graph.values = g.finish().0;
-        let changes = changes.map_err(|error| error.context(self.name))?;
-        if changes > 0 {
-            sweep::sweep(graph, |id| links.may_go(id));
-        }
-        Ok(changes)
-    }
-
-    fn rewrite_all(&self, rewrite: Rewrite, g: &Builder, body: &mut Body, links: &mut Links) -> Result<usize> {
-        let mut edit = Edit::new(self.name, g, body, links);
+/// Rewrites every body once, and removes what that leaves unread.
+fn apply(rewrite: Rewrite, graph: &mut Graph, links: &mut Links) -> Result<Outcome> {
+    links.begin_pass(graph.values.len());
+    let g = Builder::new(std::mem::take(&mut graph.values), graph.opset);
+    let mut outcome = Outcome::default();
+    let result = graph.body.try_walk_mut(&mut |body| {
+        let mut edit = Edit::new(&g, graph.is_converted, body, links, &mut outcome);
         rewrite(&mut edit)?;
-        g.check()?;
-        let mut changes = edit.finish();
-        for inner in body.nodes.iter_mut().flat_map(|node| node.subgraphs_mut()) {
-            changes += self.rewrite_all(rewrite, g, inner, links)?;
-        }
-        Ok(changes)
+        edit.finish();
+        g.check()
+    });
+    graph.values = g.finish().0;
+    result?;
+    if outcome.changes > 0 {
+        sweep::sweep(graph, |id| links.may_go(id));
     }
+    Ok(outcome)
 }

@@ -11,23 +11,30 @@ use crate::graph::{Dim, Node, ValueId, Var};
 /// How far up its path a mask is rebuilt. What lies beyond gets a Squeeze.
 const MAX_DEPTH: usize = 64;
 
+/// The values that have lost their first axis, each with the result.
+type Lowered = FxHashMap<ValueId, ValueId>;
+
+/// The operands of an Add that needs no reshapes around it.
+struct Sum {
+    x: ValueId,
+    mask: ValueId,
+    view_rank: usize,
+}
+
 pub fn run(edit: &mut Edit) -> Result<()> {
+    let g = edit.g;
     // Every attention layer of a model adds the same mask.
-    let (g, mut lowered) = (edit.g, FxHashMap::default());
+    let mut lowered = Lowered::default();
     for index in edit.find(&["Softmax", "LogSoftmax"]) {
-        let Some(outer) = edit.producer_if(edit.node(index).input(0), "Reshape") else { continue };
-        let Some(add) = edit.producer_if(outer.input(0), "Add") else { continue };
-        let attempt = |side: usize| {
-            let inner = edit.producer_if(add.input(side), "Reshape")?;
-            Some(prove(edit, inner, add.input(1 - side), outer).map(|rank| (inner.input(0), add.input(1 - side), rank)))
-        };
-        match [0, 1].into_iter().filter_map(attempt).min_by_key(Result::is_err) {
-            Some(Ok((x, mask, view_rank))) => {
+        match find_sum(edit, edit.node(index)) {
+            Some(Ok(sum)) => {
                 edit.name_after(index, "/mask");
-                let mask = g.var(mask);
-                let mask = if mask.rank() == view_rank { lower(edit, mask, &mut lowered, 0) } else { mask };
-                edit.redirect(index, 0, g.var(x) + mask);
-                edit.changes += 1;
+                let mut mask = g.var(sum.mask);
+                if mask.rank() == sum.view_rank {
+                    mask = lower(edit, mask, &mut lowered, 0);
+                }
+                edit.redirect(index, 0, g.var(sum.x) + mask);
+                edit.count_change();
             }
             Some(Err(reason)) => edit.skip(index, reason),
             None => {}
@@ -36,37 +43,57 @@ pub fn run(edit: &mut Edit) -> Result<()> {
     Ok(())
 }
 
-/// The rank of the view, if the precondition holds.
-fn prove(edit: &Edit, inner: &Node, mask: ValueId, outer: &Node) -> Result<usize, Skip> {
+/// `None` if what the softmax reads is not even a near match.
+fn find_sum(edit: &Edit, softmax: &Node) -> Option<Result<Sum, Skip>> {
+    let outer = edit.producer_if(softmax.input(0), "Reshape")?;
+    let add = edit.producer_if(outer.input(0), "Add")?;
+    let attempt = |side: usize| {
+        let inner = edit.producer_if(add.input(side), "Reshape")?;
+        Some(prove(edit, inner, add.input(1 - side), outer))
+    };
+    [0, 1].into_iter().filter_map(attempt).min_by_key(Result::is_err)
+}
+
+fn prove(edit: &Edit, inner: &Node, mask_id: ValueId, outer: &Node) -> Result<Sum, Skip> {
     let values = edit.g.values();
     let shape = |id: ValueId| values[id].shape.as_deref().ok_or("a rank is not known");
-    let (x, view, mask) = (shape(inner.input(0))?, shape(inner.output(0))?, shape(mask)?);
-    let (sum, result) = (shape(outer.input(0))?, shape(outer.output(0))?);
-    let merged = |shape: &[Dim]| shape.split_at_checked(2).map(|(pair, rest)| [&[Dim::product(pair)], rest].concat());
-    // A reshape keeps the number of elements, which settles one axis.
-    let is_reshape_to = |wanted: Option<Vec<Dim>>, shape: &[Dim]| {
-        wanted.is_some_and(|wanted| {
-            wanted.len() == shape.len() && wanted.iter().zip(shape).filter(|(a, b)| a != b).count() <= 1
-        })
-    };
-    if edit.g.opset() < 7 || !is_reshape_to(merged(view), x) {
+    let x = shape(inner.input(0))?;
+    let view = shape(inner.output(0))?;
+    let mask = shape(mask_id)?;
+    let sum = shape(outer.input(0))?;
+    let result = shape(outer.output(0))?;
+    if edit.g.opset() < 7 || !merges_first_axes(view, x) {
         return Err("the inner Reshape is not proved to split only the first axis");
     }
     if mask.len() > view.len() {
         return Err("the mask has more axes than the view");
     }
-    let is_unit = |axis: usize| (axis + mask.len()).checked_sub(view.len()).is_none_or(|at| mask[at] == 1);
+    let missing_axes = view.len() - mask.len();
+    let is_unit = |axis: usize| axis < missing_axes || mask[axis - missing_axes] == 1;
     if !(is_unit(0) && (is_unit(1) || view[0] == 1)) {
         return Err("the mask may differ between the items of a batch, or between heads");
     }
-    if !(result == x || merged(view).as_deref() == Some(result) || is_reshape_to(merged(sum), result)) {
+    if !(result == x || merged(view).as_deref() == Some(result) || merges_first_axes(sum, result)) {
         return Err("the outer Reshape is not proved to merge the first two axes again");
     }
-    Ok(view.len())
+    Ok(Sum { x: inner.input(0), mask: mask_id, view_rank: view.len() })
+}
+
+/// The shape with its first two axes as one.
+fn merged(shape: &[Dim]) -> Option<Vec<Dim>> {
+    let (pair, rest) = shape.split_at_checked(2)?;
+    Some([&[Dim::product(pair)], rest].concat())
+}
+
+/// The two shapes are those on either side of a Reshape. That keeps the number of elements, which settles one axis.
+fn merges_first_axes(split: &[Dim], whole: &[Dim]) -> bool {
+    let Some(wanted) = merged(split) else { return false };
+    let unproved = wanted.iter().zip(whole).filter(|(a, b)| a != b).count();
+    wanted.len() == whole.len() && unproved <= 1
 }
 
 /// `value` without its first axis, which has size 1, removed as close to the source as can be.
-fn lower<'g>(edit: &Edit, value: Var<'g>, done: &mut FxHashMap<ValueId, ValueId>, depth: usize) -> Var<'g> {
+fn lower<'g>(edit: &Edit, value: Var<'g>, done: &mut Lowered, depth: usize) -> Var<'g> {
     if let Some(&id) = done.get(&value.id) {
         return value.g.var(id);
     }
@@ -77,14 +104,10 @@ fn lower<'g>(edit: &Edit, value: Var<'g>, done: &mut FxHashMap<ValueId, ValueId>
     lowered
 }
 
-fn rebuild<'g>(
-    edit: &Edit,
-    node: &Node,
-    value: Var<'g>,
-    done: &mut FxHashMap<ValueId, ValueId>,
-    depth: usize,
-) -> Option<Var<'g>> {
-    let (g, shape, op) = (value.g, value.shape(), node.standard_op());
+/// Makes `node`, which computes `value`, anew with one axis fewer.
+fn rebuild<'g>(edit: &Edit, node: &Node, value: Var<'g>, done: &mut Lowered, depth: usize) -> Option<Var<'g>> {
+    let g = value.g;
+    let shape = value.shape();
     let has_rank = |id: ValueId| id == ValueId::ABSENT || g.values()[id].shape.is_some();
     if !node.inputs.iter().all(|&id| has_rank(id)) {
         return None;
@@ -92,26 +115,30 @@ fn rebuild<'g>(
     // An operand with fewer axes broadcasts as before.
     let mut operand =
         |id| if g.var(id).rank() == shape.len() { lower(edit, g.var(id), done, depth) } else { g.var(id) };
-    match op {
+    match node.standard_op() {
         "Expand" => {
-            let (source, mut target) = (operand(node.input(0)), g.var(node.input(1)));
+            let source = operand(node.input(0));
+            let mut target = g.var(node.input(1));
             if target.dim(0).known()? == shape.len() as i64 {
-                target = target.gather(0, g.integers(&(1..shape.len() as i64).collect::<Vec<_>>()));
+                let later_axes: Vec<i64> = (1..shape.len() as i64).collect();
+                target = target.gather(0, g.integers(&later_axes));
             }
             Some(g.emit("Expand", &[source, target], vec![]))
         }
         "Unsqueeze" => {
             let mut axes = Site { node, values: &g.values(), opset: g.opset() }.axes(1, shape.len()).ok()??;
             axes.sort_unstable();
+            let mut source = g.var(node.input(0));
             // Among leading axes of size 1, it does not matter which one goes.
-            let is_leading = shape[..*axes.first()?].iter().all(|size| *size == 1);
-            let source = g.var(node.input(0));
-            let source = if is_leading { source } else { lower(edit, source, done, depth) };
-            Some(
-                source.unsqueeze(&axes.iter().skip(is_leading.into()).map(|&axis| axis as i64 - 1).collect::<Vec<_>>()),
-            )
+            if shape[..*axes.first()?].iter().all(|size| *size == 1) {
+                axes.remove(0);
+            } else {
+                source = lower(edit, source, done, depth);
+            }
+            let shifted: Vec<i64> = axes.iter().map(|&axis| axis as i64 - 1).collect();
+            Some(source.unsqueeze(&shifted))
         }
-        _ if Operator::is_elementwise(op) => {
+        op if Operator::is_elementwise(op) => {
             let inputs = node.inputs.iter().map(|&id| operand(id).id).collect();
             Some(g.push(Node { inputs, ..node.clone() }, 1)[0])
         }

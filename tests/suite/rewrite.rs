@@ -1,5 +1,8 @@
 //! Each pass: that it fires, that it keeps the numbers, and that it refuses near matches. Then whole files.
 
+mod limits;
+mod random;
+
 use std::collections::BTreeSet;
 use std::fs;
 
@@ -31,6 +34,11 @@ fn rewritten(pass: &str, opset: i64, lines: &str) -> (String, String) {
         execute(&before, &inputs).iter().for_each(|(name, wanted)| assert_close(&after[name], wanted));
     }
     (operators(&scratch.path("out.onnx")), log)
+}
+
+/// The text of a graph attribute, on one line.
+fn subgraph(name: &str, lines: &str) -> String {
+    format!("attribute {{ name: '{name}' type: GRAPH g {{ {} }} }}", onnx::graph(lines).replace('\n', " "))
 }
 
 #[track_caller]
@@ -133,14 +141,11 @@ fn folding_leaves_what_others_read_or_may_override() {
 
 #[test]
 fn passes_reach_into_subgraphs_and_spare_what_those_read() {
-    let branch = |name: &str, lines| {
-        format!("attribute {{ name: '{name}_branch' type: GRAPH g {{ {} }} }}", onnx::graph(lines).replace('\n', " "))
-    };
-    let then = branch("then", "out a 3\n m = ReduceMax outer\n d = Sub outer m\n a = Softmax d");
+    let then = subgraph("then_branch", "out a 3\n m = ReduceMax outer\n d = Sub outer m\n a = Softmax d");
     let lines = format!(
         "in x 3\n out y 3\n raw initializer {{ name: 'yes' data_type: 9 int32_data: 1 }}\n outer = Relu x
          raw node {{ op_type: 'If' input: 'yes' output: 'y' {then} {} }}",
-        branch("else", "out b 3\n b = Neg x")
+        subgraph("else_branch", "out b 3\n b = Neg x")
     );
     let (operators, log) = rewritten("drop-softmax-guard,default", 13, &lines);
     assert_eq!(operators, "Relu If");

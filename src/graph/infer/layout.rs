@@ -25,6 +25,17 @@ pub fn reshape(site: &Site) -> Rule {
             *size = input.and_then(|input| input.get(axis)).cloned().unwrap_or_else(Dim::unknown);
         }
     }
+    // A computed size may turn out to be 0 or -1, which stand for other sizes. Where the counts agree as formulas,
+    // only an empty tensor could have that happen.
+    if input.is_none_or(|input| Dim::product(input) != Dim::product(&shape)) {
+        for (axis, size) in shape.iter_mut().enumerate() {
+            let is_copied = input.is_some_and(|input| input.get(axis) == Some(size));
+            let is_literal = site.node.int("allowzero") == Some(1) && size.is_non_negative();
+            if !(size.known().is_some() || is_copied || is_literal || site.values.is_positive(size)) {
+                *size = Dim::unknown();
+            }
+        }
+    }
     if let Some(axis) = shape.iter().position(|size| *size == -1) {
         shape.remove(axis);
         let size = input.and_then(|input| Dim::ratio(input, &shape));
@@ -100,6 +111,11 @@ pub fn slice_bounds(site: &Site) -> Rule<Vec<(usize, Dim, Dim, i64)>> {
     let are_distinct = (0..axes.len()).all(|at| !axes[..at].contains(&axes[at]));
     let agree = [ends.len(), axes.len(), steps.len()] == [starts.len(); 3] && !steps.contains(&0) && are_distinct;
     require(agree, || "the starts, ends, axes and steps do not agree".into())?;
+    // Stepping back towards the largest integer takes nothing by the specification, and all in ONNX Runtime.
+    let is_largest = |end: &Dim| *end == i64::MAX || *end == i64::from(i32::MAX);
+    if ends.iter().zip(&steps).any(|(end, &step)| step < 0 && is_largest(end)) {
+        return Err(Stop::Unknown);
+    }
     Ok((0..axes.len()).map(|at| (axes[at], starts[at].clone(), ends[at].clone(), steps[at])).collect())
 }
 
@@ -169,6 +185,19 @@ pub fn depth_to_space(site: &Site) -> Rule {
     let block = known(site.node.int("blocksize").filter(|block| (1..1 << 31).contains(block)))?;
     let [n, c, h, w] = site.shape(0)? else { return Err(Stop::Unknown) };
     Ok(vec![n.clone(), c.div_floor(block * block), h * block, w * block])
+}
+
+pub fn space_to_depth(site: &Site) -> Rule {
+    let block = known(site.node.int("blocksize").filter(|block| (1..1 << 31).contains(block)))?;
+    let [n, c, h, w] = site.shape(0)? else { return Err(Stop::Unknown) };
+    Ok(vec![n.clone(), c * (block * block), h.div_floor(block), w.div_floor(block)])
+}
+
+pub fn gather_nd(site: &Site) -> Rule {
+    let (tuple_size, tuples) = known(site.shape(1)?.split_last())?;
+    let indexed = known(tuple_size.known())?.saturating_add(site.node.int("batch_dims").unwrap_or(0));
+    let rest = known(site.shape(0)?.get(known(usize::try_from(indexed).ok())?..))?;
+    Ok([tuples, rest].concat())
 }
 
 pub fn range(site: &Site) -> Rule {

@@ -115,6 +115,11 @@ impl<'a> Site<'a> {
             (Types::Comparison, _) => common(0).map(|_| DType::BOOL)?,
             (Types::Cast, _) => DType(self.node.int("to").unwrap_or(0) as i32),
             (Types::Filler, _) => super::evaluate::filler(self.node).map_or(DType::FLOAT, |tensor| tensor.dtype),
+            (Types::Quantisation(input), _) => match self.node.int("output_dtype") {
+                Some(named @ 1..) => DType(named as i32),
+                _ if self.has_input(input) => self.input(input).dtype,
+                _ => DType::UINT8,
+            },
             (Types::Unknown, _) => DType::UNKNOWN,
         })
     }

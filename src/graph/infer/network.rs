@@ -88,6 +88,19 @@ pub fn resize(site: &Site) -> Rule {
     })
 }
 
+pub fn grid_sample(site: &Site) -> Rule {
+    let [batch, channels, ..] = site.shape(0)? else { return Err(Stop::Unknown) };
+    let [_, positions @ .., _] = site.shape(1)? else { return Err(Stop::Unknown) };
+    Ok([&dims![batch, channels], positions].concat())
+}
+
+pub fn roi_align(site: &Site) -> Rule {
+    let [_, channels, _, _] = site.shape(0)? else { return Err(Stop::Unknown) };
+    let [regions, _] = site.shape(1)? else { return Err(Stop::Unknown) };
+    let size = |name| site.node.int(name).unwrap_or(1);
+    Ok(dims![regions, channels, size("output_height"), size("output_width")].to_vec())
+}
+
 fn require_inner(a: &Dim, b: &Dim) -> Rule<()> {
     require(!a.differs_from(b), || format!("rows of {a} cannot be multiplied by columns of {b}"))
 }
