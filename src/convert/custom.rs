@@ -4,12 +4,15 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
-use crate::Result;
 use crate::graph::infer::{Site, annotate, propagate};
-use crate::graph::{Body, DType, Dim, Graph, Value, ValueId, Var, opset};
+use crate::graph::{Body, Builder, DType, Dim, Graph, Node, Value, ValueId, Var, fold, opset};
 use crate::layers::{Layer, agree};
 use crate::onnx::declared_sizes;
 use crate::words::{count, list};
+use crate::{Error, Result};
+
+/// The most elements of a constant that is computed while the graph is spliced in.
+const MAX_FOLDED: i64 = 1 << 14;
 
 pub fn splice<'g>(layer: &Layer<'g>, path: &Path, own: &Graph) -> Result<Vec<Var<'g>>> {
     build(layer, own).map_err(|error| {
@@ -73,16 +76,9 @@ fn build<'g>(layer: &Layer<'g>, own: &Graph) -> Result<Vec<Var<'g>>> {
     });
     let mut body = own.body.clone();
     body.rename(&|id| ids[&id]);
-    prepare(&mut body, layer, own.opset)?;
-
-    for mut node in body.nodes {
-        opset::adapt(&mut node, own.opset, g)?;
-        Site { node: &node, values: &g.values(), opset: g.opset() }.infer()?;
-        g.edit(|values, nodes| {
-            node.subgraphs_mut().for_each(|inner| propagate(inner, values, g.opset()));
-            annotate(&node, values, g.opset());
-            nodes.push(node);
-        });
+    body.try_walk_mut(&mut |body| prepare(body, layer))?;
+    for node in body.nodes {
+        add_node(g, node, own.opset)?;
     }
     let top = |(&id, info)| {
         // Where our rules cannot tell a size, the file's declaration does.
@@ -112,19 +108,43 @@ fn adopted(layer: &Layer, value: &Value) -> Value {
     }
 }
 
-fn prepare(body: &mut Body, layer: &Layer, from: i64) -> Result<()> {
+fn prepare(body: &mut Body, layer: &Layer) -> Result<()> {
     body.rest.value_info.clear();
+    body.described.clear();
     for node in &mut body.nodes {
-        ensure!(!node.standard_op().is_empty(), "its {} is not a standard operator", node.op);
+        ensure!(!node.standard_op().is_empty(), Unsupported: "its {} is not a standard operator", node.op);
         node.name = format!("{}/{}", layer.proto.name(), node.op);
-        for inner in node.subgraphs_mut() {
-            ensure!(
-                from == layer.g.opset(),
-                "it has subgraphs, so it must be of the output's opset, {}",
-                layer.g.opset()
-            );
-            prepare(inner, layer, from)?;
-        }
     }
     Ok(())
+}
+
+/// Adds a node of opset `from`. One whose result is a constant is left out, and so needs no form in our opset.
+fn add_node(g: &Builder, mut node: Node, from: i64) -> Result<()> {
+    let output = node.output(0);
+    if g.var(output).value().tensor.is_some() {
+        return Ok(());
+    }
+    Site { node: &node, values: &g.values(), opset: from }.infer()?;
+    g.edit(|values, _| {
+        node.subgraphs_mut().for_each(|inner| propagate(inner, values, from));
+        annotate(&node, values, from);
+    });
+    let folded = fold(Site { node: &node, values: &g.values(), opset: from }, MAX_FOLDED);
+    if let Some(tensor) = folded.filter(|_| output != ValueId::ABSENT) {
+        g.edit(|values, _| values[output].set_constant(tensor));
+        return Ok(());
+    }
+    opset::carry(&mut node, from, g).map_err(|obstacle| refusal(&node.op, from, g.opset(), obstacle.reaches))?;
+    g.edit(|_, nodes| nodes.push(node));
+    Ok(())
+}
+
+fn refusal(op: &str, from: i64, to: i64, reaches: i64) -> Error {
+    // Every node of the graph is at home in its own opset, which makes that the one to suggest.
+    let nearest = from.clamp(*opset::OFFERED.start(), *opset::OFFERED.end());
+    let mut remedy = format!("export it with opset {to}");
+    if (from.min(reaches)..=from.max(reaches)).contains(&nearest) {
+        remedy += &format!(", or convert with --opset {nearest}");
+    }
+    error!(Unsupported: "its {op} is of opset {from}, and cannot be carried over to opset {to}").remedy(remedy)
 }

@@ -1,6 +1,7 @@
 //! Each pass: that it fires, that it keeps the numbers, and that it refuses near matches. Then whole files.
 
 mod limits;
+mod opsets;
 mod random;
 
 use std::collections::BTreeSet;
