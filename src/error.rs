@@ -10,9 +10,22 @@ use crate::words::printable;
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a job failed. `Display` gives the message that the command prints.
+/// Why a job failed. `Display` gives the message, with advice in the spelling of [`Interface`].
 #[derive(Clone)]
 pub struct Error(Vec<Problem>);
+
+/// Where options come from, which decides how messages spell them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interface {
+    /// `options.input_shapes = vec!["data=1,3".parse()?]`
+    #[default]
+    Rust,
+    /// `--input-shape data=1,3`
+    Command,
+    /// `input_shape={"data": (1, 3)}`
+    Python,
+}
 
 /// The kind of a problem, for a program to act on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -106,7 +119,7 @@ impl Error {
         &self.0[0].cause
     }
 
-    fn each(mut self, change: impl FnMut(&mut Problem)) -> Self {
+    pub(crate) fn each(mut self, change: impl FnMut(&mut Problem)) -> Self {
         self.0.iter_mut().for_each(change);
         self
     }
@@ -144,7 +157,8 @@ impl Error {
     pub(crate) fn at(self, path: &Path, excerpt: &Excerpt) -> Self {
         self.each(|problem| {
             if problem.file.is_none() {
-                (problem.file, problem.excerpt) = (Some(path.to_owned()), Some(excerpt.clone()));
+                problem.file = Some(path.to_owned());
+                problem.excerpt = Some(excerpt.clone());
             }
         })
     }
@@ -166,11 +180,15 @@ impl fmt::Display for Problem {
         }
         write!(f, "{}", printable(&self.cause))?;
         if let Some(Excerpt { line, before, after }) = &self.excerpt {
-            let (before, margin) = (printable(before), line.to_string().len());
+            let before = printable(before);
+            let margin = line.to_string().len();
             write!(f, "\n  {line} | {before}{}", printable(after))?;
             write!(f, "\n  {:margin$} | {:indent$}^", "", "", indent = before.chars().count())?;
         }
-        self.remedy.iter().try_for_each(|remedy| write!(f, "\n  help: {}", printable(remedy)))
+        if let Some(remedy) = &self.remedy {
+            write!(f, "\n  help: {}", printable(remedy))?;
+        }
+        Ok(())
     }
 }
 

@@ -23,6 +23,7 @@ mod files;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
+pub mod interface;
 mod jobs;
 mod layers;
 mod onnx;
@@ -38,7 +39,7 @@ pub use crate::caffe::mean::read_mean;
 pub use crate::convert::{
     Extent, InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Summary, TensorInfo, Values,
 };
-pub use crate::error::{Error, ErrorKind, Excerpt, Problem, Result};
+pub use crate::error::{Error, ErrorKind, Excerpt, Interface, Problem, Result};
 pub use crate::jobs::batch::{Job, convert_all, find_jobs};
 pub use crate::jobs::convert::{Pending, convert, convert_lazily, convert_to_bytes};
 pub use crate::jobs::inspect::{Inspection, LayerInfo, MeanInfo, ValueRange, WeightInfo, inspect};

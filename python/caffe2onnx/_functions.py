@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
-from ._options import Array, Options, StrPath, request
+from ._errors import UsageError
+from ._options import Array, Options, StrPath
 from ._reports import Summary, Verification, summary
 
 if TYPE_CHECKING:
@@ -27,8 +28,8 @@ def convert(
     What the command prints as a note is issued as a `Note` warning.
     """
     if output is not None:
-        return summary(_native.convert(prototxt, caffemodel, output, request(options)))
-    model, report = _native.convert_to_bytes(prototxt, caffemodel, request(options))
+        return summary(_native.convert(prototxt, caffemodel, output, options))
+    model, report = _native.convert_to_bytes(prototxt, caffemodel, options)
     summary(report)
     return model
 
@@ -45,8 +46,7 @@ def rewrite(
 
     With `verify`, the result is written only if it computes what the original does.
     """
-    names = passes.split(",") if isinstance(passes, str) else passes
-    return summary(_native.rewrite(input, output, names, verify, tolerance))
+    return summary(_native.rewrite(input, output, {"passes": passes, "verify": verify, "tolerance": tolerance}))
 
 
 def verify(
@@ -65,17 +65,19 @@ def verify(
     files: list[tuple[str | None, StrPath]] = []
     if feed is not None:
         files.extend(feed.items() if isinstance(feed, Mapping) else [(None, feed)])
-    passed, report, details = _native.verify([prototxt, caffemodel, onnx], files, expect, request(options))
+    passed, report, details = _native.verify([prototxt, caffemodel, onnx], files, expect, options)
     return Verification(passed, report, json.loads(details)["tensors"])
 
 
 def inspect(file: StrPath, caffemodel: StrPath | None = None, **options: Unpack[Options]) -> dict[str, Any]:
     """What `caffe2onnx inspect --json` says of a prototxt, a caffemodel, both, a mean file or an ONNX file."""
     found: list[dict[str, Any]] = json.loads(
-        _native.inspect([file] if caffemodel is None else [file, caffemodel], request(options))
+        _native.inspect([file] if caffemodel is None else [file, caffemodel], options)
     )
     if len(found) > 1:
-        raise _native.Error("two files must be a prototxt and its caffemodel")
+        raise UsageError("two files must be a prototxt and its caffemodel")
+    for layer in found[0]["layers"]:
+        layer["problem"] = layer["problem"] and _native.spell(layer["problem"])
     return found[0]
 
 

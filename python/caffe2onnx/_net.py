@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from . import _native, _reports
-from ._options import Array, Options, StrPath, floats, request, suggestion
+from ._options import Array, Options, StrPath, floats, suggestion
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -84,7 +84,7 @@ class Net:
     """
 
     def __init__(self, prototxt: StrPath, caffemodel: StrPath, **options: Unpack[Options]) -> None:
-        self._net = _native.Net(prototxt, caffemodel, request(options))
+        self._net = _native.Net(prototxt, caffemodel, options)
         layers, blobs, inputs, outputs, counts = json.loads(self._net.describe())
         self.layers = [_reports.layer(entry) for entry in layers]
         self.blobs = MappingProxyType({blob.name: blob.shape for blob in _reports.tensors(blobs)})

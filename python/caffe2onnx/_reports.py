@@ -6,6 +6,8 @@ import json
 import warnings
 from typing import Any, NamedTuple
 
+from ._native import spell
+
 
 class Note(UserWarning):
     """Something that you should know about how a model was read."""
@@ -69,19 +71,20 @@ def layer(entry: dict[str, Any]) -> Layer:
         tensors(entry["tops"]),
         entry["parameters"],
         shapes,
-        entry["problem"],
+        entry["problem"] and spell(entry["problem"]),
     )
 
 
 def warn(notes: list[str], depth: int) -> None:
     """Issues the notes as warnings, for the code `depth` calls above the caller."""
     for note in notes:
-        warnings.warn(note, Note, stacklevel=2 + depth)
+        warnings.warn(spell(note), Note, stacklevel=2 + depth)
 
 
 def summary(text: str) -> Summary:
     """Reads a summary, and issues its notes."""
     fields = json.loads(text)
+    fields["notes"] = [spell(note) for note in fields["notes"]]
     warn(fields["notes"], depth=2)
     passes: dict[str, int] = {}
     for entry in fields["passes"]:

@@ -1,28 +1,22 @@
-//! The library for Python. Options arrive as the command's words, and reports leave as JSON, so that neither is
-//! spelt out a second time here. `python/caffe2onnx` puts the typed face on it.
+//! The library for Python. Reports leave as JSON, so that they are not spelt out a second time here.
+//! `python/caffe2onnx` puts the typed face on it.
+
+mod errors;
+mod options;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard};
 
-use caffe2onnx::{Feed, Options, RewriteOptions, SetWeight, Values, VerifyOptions};
+use caffe2onnx::{Feed, Interface, RewriteOptions, VerifyOptions};
 use numpy::{IntoPyArray, PyArrayDyn, PyReadonlyArrayDyn};
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyBytes, PyDict};
 
-pyo3::create_exception!(
-    caffe2onnx,
-    Error,
-    PyException,
-    "A job failed. The message is the one that the command prints."
-);
+use crate::errors::raise;
+use crate::options::{options, options_to_verify};
 
 type Array<'py> = Bound<'py, PyArrayDyn<f32>>;
-
-fn raise(error: caffe2onnx::Error) -> PyErr {
-    Error::new_err(error.to_string())
-}
 
 /// Runs `work` while other Python threads go on.
 fn detached<T: Send>(py: Python, work: impl FnOnce() -> caffe2onnx::Result<T> + Send) -> PyResult<T> {
@@ -30,24 +24,13 @@ fn detached<T: Send>(py: Python, work: impl FnOnce() -> caffe2onnx::Result<T> + 
 }
 
 fn json(report: impl serde::Serialize) -> PyResult<String> {
-    serde_json::to_string(&report).map_err(|error| Error::new_err(error.to_string()))
+    serde_json::to_string(&report).map_err(|error| raise(caffe2onnx::Error::new(error.to_string())))
 }
 
-/// The command's words, with the arrays that words cannot hold: a mean, and blobs by `LAYER:INDEX`.
-#[derive(FromPyObject)]
-struct Request<'py>(Vec<OsString>, Option<PyReadonlyArrayDyn<'py, f32>>, Vec<(String, PyReadonlyArrayDyn<'py, f32>)>);
-
-impl Request<'_> {
-    fn options(self) -> PyResult<Options> {
-        let Self(words, mean, weights) = self;
-        let values = |array: PyReadonlyArrayDyn<f32>| Values::Array(array.as_array().to_owned());
-        let mut options = caffe2onnx::cli::parse_options(words).map_err(raise)?;
-        options.preprocessing.mean = mean.map(values).or(options.preprocessing.mean);
-        for (key, array) in weights {
-            options.set_weights.push(SetWeight::new(&key, values(array)).map_err(raise)?);
-        }
-        Ok(options)
-    }
+/// Spells the options in a message as keywords.
+#[pyfunction]
+fn spell(message: &str) -> String {
+    Interface::Python.spell(message)
 }
 
 fn feeds(files: Vec<(Option<String>, PathBuf)>) -> Vec<Feed> {
@@ -60,8 +43,8 @@ fn main(py: Python, arguments: Vec<OsString>) -> u8 {
 }
 
 #[pyfunction]
-fn convert(py: Python, prototxt: PathBuf, caffemodel: PathBuf, output: PathBuf, request: Request) -> PyResult<String> {
-    let options = request.options()?;
+fn convert(py: Python, prototxt: PathBuf, caffemodel: PathBuf, output: PathBuf, keywords: &Bound<PyDict>) -> PyResult<String> {
+    let options = options(keywords)?;
     json(detached(py, || caffe2onnx::convert(prototxt, caffemodel, output, &options))?)
 }
 
@@ -70,9 +53,9 @@ fn convert_to_bytes<'py>(
     py: Python<'py>,
     prototxt: PathBuf,
     caffemodel: PathBuf,
-    request: Request,
+    keywords: &Bound<PyDict>,
 ) -> PyResult<(Bound<'py, PyBytes>, String)> {
-    let options = request.options()?;
+    let options = options(keywords)?;
     let model = detached(py, || caffe2onnx::convert_lazily(prototxt, caffemodel, &options))?;
     let (len, summary) = (model.summary.bytes as usize, json(&model.summary)?);
     Ok((PyBytes::new_with(py, len, |buffer| detached(py, || model.fill(buffer)))?, summary))
@@ -83,10 +66,9 @@ fn rewrite(
     py: Python,
     input: PathBuf,
     output: PathBuf,
-    passes: Option<Vec<String>>,
-    verify: bool,
-    tolerance: Option<f64>,
+    keywords: &Bound<PyDict>,
 ) -> PyResult<String> {
+    let caffe2onnx::Options { passes, verify, tolerance, .. } = options(keywords)?;
     let options = RewriteOptions { passes, verify, tolerance, feeds: Vec::new() };
     json(detached(py, || caffe2onnx::rewrite(input, output, &options))?)
 }
@@ -97,17 +79,18 @@ fn verify(
     files: [PathBuf; 3],
     feed: Vec<(Option<String>, PathBuf)>,
     expect: Option<PathBuf>,
-    request: Request,
+    keywords: &Bound<PyDict>,
 ) -> PyResult<(bool, String, String)> {
-    let ([prototxt, caffemodel, onnx], options) = (files, request.options()?);
+    let [prototxt, caffemodel, onnx] = files;
+    let options = options_to_verify(keywords)?;
     let against = VerifyOptions { feeds: feeds(feed), expect };
     let result = detached(py, || caffe2onnx::verify(prototxt, caffemodel, onnx, &options, &against))?;
-    Ok((result.passed(), result.to_string(), json(&result)?))
+    Ok((result.passed(), spell(&result.to_string()), json(&result)?))
 }
 
 #[pyfunction]
-fn inspect(py: Python, files: Vec<PathBuf>, request: Request) -> PyResult<String> {
-    let options = request.options()?;
+fn inspect(py: Python, files: Vec<PathBuf>, keywords: &Bound<PyDict>) -> PyResult<String> {
+    let options = options(keywords)?;
     json(detached(py, || caffe2onnx::inspect(&files, &options, true))?)
 }
 
@@ -128,8 +111,8 @@ impl Net {
 #[pymethods]
 impl Net {
     #[new]
-    fn new(py: Python, prototxt: PathBuf, caffemodel: PathBuf, request: Request) -> PyResult<Self> {
-        let options = request.options()?;
+    fn new(py: Python, prototxt: PathBuf, caffemodel: PathBuf, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        let options = options(keywords)?;
         Ok(Self(detached(py, || caffe2onnx::Net::open_with(prototxt, caffemodel, options))?.into()))
     }
 
@@ -175,7 +158,7 @@ impl Net {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Error, Net, convert, convert_to_bytes, inspect, main, read_mean, rewrite, verify};
+    use super::{Net, convert, convert_to_bytes, inspect, main, options::keywords, read_mean, rewrite, spell, verify};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use super::options::{ConvertOptions, NetOptions, pass_name, tolerance};
-use crate::Feed;
+use crate::{Feed, Result};
 
 /// Converts a Caffe model to ONNX exactly, or says why it cannot.
 #[derive(Parser)]
@@ -44,8 +44,29 @@ pub struct Cli {
     pub command: Option<Command>,
 }
 
+impl Cli {
+    /// Fails unless the options make sense together.
+    pub fn check(&self) -> Result<()> {
+        match &self.command {
+            None => self.options.check(),
+            // A manifest's lines may bring what an option needs.
+            Some(Command::Batch(Batch { manifest: Some(_), options, .. })) => options.request.refuse_contradictions(),
+            Some(Command::Convert(Convert { options, .. }) | Command::Batch(Batch { options, .. })) => options.check(),
+            Some(
+                Command::Inspect(Inspect { options, .. })
+                | Command::Run(Run { options, .. })
+                | Command::Verify(Verify { options, .. }),
+            ) => options.check(),
+            Some(_) => Ok(()),
+        }
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
+    /// Convert one model, as happens without a subcommand
+    #[command(after_help = "Example:\n  caffe2onnx convert deploy.prototxt net.caffemodel net.onnx")]
+    Convert(Convert),
     /// Convert every model in some folders, or the jobs of a manifest
     #[command(after_help = "Examples:
   caffe2onnx batch models --out-dir onnx --opset 17 --report report.json
@@ -103,6 +124,18 @@ Examples:
         /// Print this subcommand's page instead
         subcommand: Option<String>,
     },
+}
+
+#[derive(Args)]
+pub struct Convert {
+    /// The net's definition
+    pub prototxt: PathBuf,
+    /// Its weights: .caffemodel or .caffemodel.h5
+    pub caffemodel: PathBuf,
+    /// The ONNX file to write
+    pub output: PathBuf,
+    #[command(flatten)]
+    pub options: ConvertOptions,
 }
 
 #[derive(Args)]
@@ -222,7 +255,7 @@ pub struct Rewrite {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = pass_name)]
     pub passes: Option<Vec<String>>,
     /// Describe the passes
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["input", "passes", "verify"])]
     pub list_passes: bool,
     /// Compare the result with the original, and write it only if they agree
     #[arg(long)]

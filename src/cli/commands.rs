@@ -2,7 +2,7 @@
 
 use clap::CommandFactory;
 
-use super::args::{Cli, Command, Inspect, Rewrite, Run, Verify, Weights};
+use super::args::{Cli, Command, Convert, Inspect, Rewrite, Run, Verify, Weights};
 use super::{batch, print, tables};
 use crate::files::{Guard, Kind, numpy, refuse_to_replace, with_tidy_interrupts};
 use crate::jobs::inputs::option_files;
@@ -20,6 +20,9 @@ fn dispatch(cli: Cli) -> Result<bool> {
             let [prototxt, caffemodel, output] =
                 [cli.prototxt, cli.caffemodel, cli.output].map(Option::unwrap_or_default);
             announce(&crate::convert(prototxt, caffemodel, output, &cli.options.into())?);
+        }
+        Some(Command::Convert(Convert { prototxt, caffemodel, output, options })) => {
+            announce(&crate::convert(prototxt, caffemodel, output, &options.into())?);
         }
         Some(Command::Batch(arguments)) => return batch::run(arguments, cli.quiet),
         Some(Command::Verify(arguments)) => return verify(arguments),

@@ -6,6 +6,7 @@ mod commands;
 mod manifest;
 mod options;
 mod tables;
+mod usage;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -17,6 +18,7 @@ use self::args::Cli;
 use crate::{Error, Options, Result};
 
 const FAILURE: u8 = 1;
+const USAGE_ERROR: u8 = 2;
 
 /// Runs the command with these arguments, of which the first is its own name, and gives its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
@@ -27,10 +29,16 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return usage.exit_code() as u8;
         }
     };
+    if let Err(error) = cli.check() {
+        report(&error);
+        return USAGE_ERROR;
+    }
     start_logging(if cli.quiet {
         LevelFilter::Error
+    } else if cli.verbose > 0 {
+        LevelFilter::Debug
     } else {
-        [LevelFilter::Info, LevelFilter::Debug][usize::from(cli.verbose > 0)]
+        LevelFilter::Info
     });
     match commands::run(cli) {
         Ok(true) => 0,
@@ -50,16 +58,9 @@ pub fn parse_options(words: impl IntoIterator<Item = impl Into<OsString> + Clone
         #[command(flatten)]
         options: options::ConvertOptions,
     }
-    Ok(Words::try_parse_from(words).map_err(usage_error)?.options.into())
-}
-
-/// A usage error that is about something other than the command line, without the usage.
-fn usage_error(error: clap::Error) -> Error {
-    let text = error.to_string();
-    let mut lines =
-        text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage") && !line.starts_with("For more"));
-    let cause = lines.next().unwrap_or_default().trim_start_matches("error: ").to_owned();
-    Error::new(lines.filter(|line| !line.is_empty()).fold(cause, |cause, line| format!("{cause} {line}")))
+    let Words { options } = Words::try_parse_from(words).map_err(usage::without_usage)?;
+    options.check()?;
+    Ok(options.into())
 }
 
 /// Clap takes any argument as the start of a conversion, so `-q batch …` becomes `batch -q …`.
@@ -96,7 +97,9 @@ fn start_logging(level: LevelFilter) {
 
 fn report(error: &Error) {
     let mut stderr = std::io::stderr().lock();
-    error.problems().iter().for_each(|problem| _ = writeln!(stderr, "error: {problem}"));
+    for problem in error.problems() {
+        _ = writeln!(stderr, "error: {problem}");
+    }
 }
 
 /// Prints a line. A reader that has seen enough, as `head` does, is no error.
@@ -104,7 +107,7 @@ fn print(text: impl std::fmt::Display) -> Result<()> {
     let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
     match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            bail!("cannot write to standard output: {error}")
+            Err(error!("cannot write to standard output: {error}").caused_by(error))
         }
         _ => Ok(()),
     }

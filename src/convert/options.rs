@@ -1,5 +1,6 @@
 //! What a conversion can be asked to do. Each field is an option of the command.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -8,9 +9,9 @@ use ndarray::ArrayD;
 use crate::caffe::Phase;
 use crate::caffe::weights::parse_key;
 use crate::layers::{Dialect, ProposalOptions};
-use crate::{Error, Result};
+use crate::{Error, Interface, Result};
 
-/// The options of a conversion.
+/// The options of a conversion. Later releases add fields, so end the literal with `..Default::default()`.
 ///
 /// ```
 /// let options = caffe2onnx::Options {
@@ -66,6 +67,8 @@ pub struct Options {
     pub verify: bool,
     /// The error that verification allows, relative to a tensor's largest magnitude.
     pub tolerance: Option<f64>,
+    /// How errors and notes spell these options.
+    pub interface: Interface,
 }
 
 impl Default for Options {
@@ -93,11 +96,14 @@ impl Default for Options {
             external_data: false,
             verify: false,
             tolerance: None,
+            interface: Interface::Rust,
         }
     }
 }
 
 impl Options {
+    pub(crate) const OPSETS: RangeInclusive<i64> = 11..=21;
+
     /// The files that these options name, which an output must not replace.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         let arrays = self.set_weights.iter().map(|weight| &weight.values).chain(&self.preprocessing.mean);
@@ -117,6 +123,7 @@ pub struct InputShape {
 
 /// The size of an axis.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Size {
     /// Always this.
     Fixed(usize),
@@ -135,18 +142,31 @@ impl FromStr for InputShape {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (name, sizes) = text.rsplit_once('=').map_or((None, text), |(name, sizes)| (Some(name.to_owned()), sizes));
-        let is_name = |word: &str| {
-            word.starts_with(|c: char| c.is_alphabetic() || c == '_')
-                && word.chars().all(|c| c.is_alphanumeric() || c == '_')
-        };
-        let size = |word: &str| match word.parse::<u32>() {
-            Ok(size @ 1..) => Ok(Size::Fixed(size as usize)),
-            _ if is_name(word) => Ok(Size::Named(word.to_owned())),
-            _ => Err(error!("\"{word}\" is neither a positive number nor a name")
-                .remedy("write sizes with commas, and a name for each dynamic one: data=N,3,224,224")),
-        };
-        Ok(Self { name, sizes: items(sizes).map(size).collect::<Result<_>>()? })
+        match text.rsplit_once('=') {
+            Some((name, sizes)) => Ok(Self { name: Some(name.to_owned()), sizes: Size::parse_list(sizes)? }),
+            None => Ok(Self { name: None, sizes: Size::parse_list(text)? }),
+        }
+    }
+}
+
+impl Size {
+    pub(crate) fn parse_list(text: &str) -> Result<Vec<Self>> {
+        items(text).map(str::parse).collect()
+    }
+}
+
+impl FromStr for Size {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self> {
+        let is_name = word.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && word.chars().all(|c| c.is_alphanumeric() || c == '_');
+        match word.parse::<u32>() {
+            Ok(size @ 1..) => Ok(Self::Fixed(size as usize)),
+            _ if is_name => Ok(Self::Named(word.to_owned())),
+            _ => Err(error!(Usage: "\"{word}\" is neither a positive number nor a name")
+                .remedy("give each axis a number, or a name if it is dynamic: --input-shape data=N,3,224,224")),
+        }
     }
 }
 
@@ -156,12 +176,23 @@ fn items(list: &str) -> impl Iterator<Item = &str> {
 }
 
 /// An array, or the file that holds it. Parses from `104,117,123` or a path.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Values {
     /// The numbers themselves.
     Array(ArrayD<f32>),
     /// A `.npy` file; for a mean, also a `.binaryproto`.
     File(PathBuf),
+}
+
+impl Values {
+    /// Makes a relative path start at `folder`.
+    pub(crate) fn starting_at(self, folder: &Path) -> Self {
+        match self {
+            Self::File(path) => Self::File(folder.join(path)),
+            array => array,
+        }
+    }
 }
 
 impl From<Vec<f32>> for Values {
@@ -174,10 +205,10 @@ impl FromStr for Values {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Ok(items(text)
-            .map(str::parse)
-            .collect::<Result<Vec<f32>, _>>()
-            .map_or_else(|_| Self::File(text.into()), Self::from))
+        match items(text).map(str::parse).collect::<Result<Vec<f32>, _>>() {
+            Ok(numbers) => Ok(numbers.into()),
+            Err(_) => Ok(Self::File(text.into())),
+        }
     }
 }
 
@@ -207,7 +238,7 @@ impl FromStr for SetWeight {
         let split = |(at, _): (usize, _)| Self::new(&text[..at], Values::File(text[at + 1..].into())).ok();
         text.match_indices('=')
             .find_map(split)
-            .ok_or_else(|| error!("write LAYER:INDEX=FILE.npy, such as conv1:0=w.npy"))
+            .ok_or_else(|| error!(Usage: "write LAYER:INDEX=FILE.npy, such as conv1:0=w.npy"))
     }
 }
 
@@ -249,7 +280,7 @@ impl Preprocessing {
 
 /// The order of an image's axes.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
 pub enum Layout {
     /// Caffe's: channels before height and width.
     #[default]
@@ -260,7 +291,7 @@ pub enum Layout {
 
 /// The element type of an image.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
 pub enum InputType {
     /// Caffe's.
     #[default]

@@ -3,6 +3,7 @@
 mod command;
 mod files;
 mod forks;
+mod interfaces;
 mod limits;
 mod net;
 mod options;
