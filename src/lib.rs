@@ -40,10 +40,12 @@ pub use crate::convert::{
     Extent, InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Summary, TensorInfo, Values,
 };
 pub use crate::error::{Error, ErrorKind, Excerpt, Interface, Problem, Result};
+pub use crate::files::Stop;
 pub use crate::jobs::batch::{Job, convert_all, find_jobs};
 pub use crate::jobs::convert::{Pending, convert, convert_lazily, convert_to_bytes};
 pub use crate::jobs::inspect::{Inspection, LayerInfo, MeanInfo, ValueRange, WeightInfo, inspect};
-pub use crate::jobs::net::Net;
+pub use crate::jobs::model_input::Input;
+pub use crate::jobs::net::{Filler, Net, Parameter};
 pub use crate::jobs::rewrite::{RewriteOptions, rewrite};
 pub use crate::jobs::verify::{VerifyOptions, verify, verify_against};
 pub use crate::jobs::weights::{export_weights, import_weights};

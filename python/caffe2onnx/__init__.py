@@ -9,21 +9,27 @@ Other threads run while a call works.
 from ._errors import Error, FileError, InvalidError, MismatchError, Problem, UnsupportedError, UsageError
 from ._functions import convert, inspect, read_mean, rewrite, verify
 from ._native import VERSION
-from ._net import Blobs, Net
+from ._net import Net
 from ._options import Options
 from ._reports import Layer, Note, Summary, Tensor, Verification
+from ._weights import Blobs
 
 __version__ = VERSION
 __all__ = [
     "Blobs",
     "Error",
-"FileError","InvalidError","MismatchError","Problem","UnsupportedError","UsageError",
+    "FileError",
+    "InvalidError",
     "Layer",
+    "MismatchError",
     "Net",
     "Note",
     "Options",
+    "Problem",
     "Summary",
     "Tensor",
+    "UnsupportedError",
+    "UsageError",
     "Verification",
     "convert",
     "inspect",

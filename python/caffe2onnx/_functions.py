@@ -8,22 +8,24 @@ from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
 from ._errors import UsageError
-from ._options import Array, Options, StrPath
+from ._options import Array, Options, Source, StrPath, floats
 from ._reports import Summary, Verification, summary
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
     from typing_extensions import Unpack
 
 
 @overload
-def convert(prototxt: StrPath, caffemodel: StrPath, output: None = None, **options: Unpack[Options]) -> bytes: ...
+def convert(prototxt: Source, caffemodel: Source, output: None = None, **options: Unpack[Options]) -> bytes: ...
 @overload
-def convert(prototxt: StrPath, caffemodel: StrPath, output: StrPath, **options: Unpack[Options]) -> Summary: ...
+def convert(prototxt: Source, caffemodel: Source, output: StrPath, **options: Unpack[Options]) -> Summary: ...
 def convert(
-    prototxt: StrPath, caffemodel: StrPath, output: StrPath | None = None, **options: Unpack[Options]
+    prototxt: Source, caffemodel: Source, output: StrPath | None = None, **options: Unpack[Options]
 ) -> bytes | Summary:
     """Converts a Caffe model to ONNX. Writes `output`, whole or not at all, or else returns the model as bytes.
 
+    Either file may be given as a path, or as the bytes that it holds.
     The options are the command's: `input_shape=("N", 3, "H", "W")`, `mean=[104, 117, 123]`, `opset=17`, ...
     What the command prints as a note is issued as a `Note` warning.
     """
@@ -55,17 +57,19 @@ def verify(
     onnx: StrPath,
     *,
     feed: StrPath | Mapping[str, StrPath] | None = None,
-    expect: StrPath | None = None,
+    expect: StrPath | Mapping[str, ArrayLike] | None = None,
     **options: Unpack[Options],
 ) -> Verification:
     """Compares an ONNX file with the literal translation of its Caffe model, or with the blobs in `expect`.
 
+    `expect` is an .npz file or a mapping of arrays, with the inputs among them.
     `feed` names input files in place of random values. Give the options that the conversion had.
     """
     files: list[tuple[str | None, StrPath]] = []
     if feed is not None:
         files.extend(feed.items() if isinstance(feed, Mapping) else [(None, feed)])
-    passed, report, details = _native.verify([prototxt, caffemodel, onnx], files, expect, options)
+    expected = [(name, floats(values)) for name, values in expect.items()] if isinstance(expect, Mapping) else expect
+    passed, report, details = _native.verify([prototxt, caffemodel, onnx], files, expected, options)
     return Verification(passed, report, json.loads(details)["tensors"])
 
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
 StrPath: TypeAlias = "str | os.PathLike[str]"
+# A file, or what it holds.
+Source: TypeAlias = "StrPath | bytes | bytearray | memoryview | NDArray[np.uint8]"
 Array: TypeAlias = "NDArray[np.float32]"
 Shape: TypeAlias = "str | Sequence[int | str]"
 

@@ -87,6 +87,14 @@ def test_read_mean_inspect_and_verify(example, tmp_path):
     assert caffe2onnx.verify(*example, tmp_path / "net.onnx", set_weight={"gain:0": [0.25, 0.3]})
 
 
+def test_verify_takes_expected_blobs_in_a_mapping(case, tmp_path):
+    net = case("layers/convolution-00")
+    caffe2onnx.convert(*net.files, tmp_path / "net.onnx")
+    blobs = {**net.arrays("inputs"), **net.arrays("expected")}
+    assert caffe2onnx.verify(*net.files, tmp_path / "net.onnx", expect=blobs)
+    assert not caffe2onnx.verify(*net.files, tmp_path / "net.onnx", expect={**blobs, "x": blobs["x"] + 1})
+
+
 @pytest.mark.parametrize("direction", ["bidirectional", "reverse"])
 def test_rewrite_keeps_sequence_lengths_right(tmp_path, direction):
     count, random = 1 + (direction == "bidirectional"), np.random.default_rng(0)

@@ -1,3 +1,4 @@
+import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -57,3 +58,37 @@ def test_edits_are_saved_and_converted(example, ramp, tmp_path):
     assert_allclose(reopened.forward(data=ramp, blobs=["score"])["score"], [[14, 16]])
     session = onnxruntime.InferenceSession(tmp_path / "new.onnx")
     assert_allclose(session.run(None, {"data": ramp.astype("f")})[0], [[14, 16]])
+
+
+def test_layers_that_share_a_blob_have_one_array(tmp_path):
+    layer = """layer {{ name: "{0}" type: "Scale" bottom: "{1}" top: "{0}" param {{ name: "w" }} }}"""
+    prototxt = 'input: "x" input_shape { dim: [1, 2] }' + layer.format("a", "x") + layer.format("b", "a")
+    net = caffe2onnx.Net(prototxt.encode(), b"", set_weight={"a:0": [1, 2]})
+    seen = net.params["b"][0]
+    net.params["a"][0][...] = [3, 4]
+    assert_allclose(seen, [3, 4])
+    assert_allclose(net.forward(x=[[1, 1]])["b"], [[9, 16]])
+    net.params["a"][0] = [5, 6]
+    assert_allclose(net.params["b"][0], [5, 6])
+    net.params["b"][0] *= 2
+    assert_allclose(net.forward(x=[[1, 1]])["b"], [[100, 144]])
+
+
+def test_an_edit_counts_through_any_alias_of_the_memory(example, ramp):
+    net = caffe2onnx.Net(*example)
+    alias = np.ctypeslib.as_array(ctypes.cast(net.params["gain"][0].ctypes.data, ctypes.POINTER(ctypes.c_float)), [2])
+    net.forward(data=ramp)
+    alias[0] = 1
+    assert net.forward(data=ramp, blobs=["conv"])["conv"].ravel()[0] == 8
+
+
+@pytest.mark.parametrize("buffer", [bytes, bytearray, memoryview, lambda data: np.frombuffer(data, np.uint8)])
+def test_files_can_be_given_as_bytes(example, ramp, tmp_path, buffer):
+    contents = [buffer(path.read_bytes()) for path in example]
+    assert caffe2onnx.convert(*contents) == caffe2onnx.convert(*example)
+    net = caffe2onnx.Net(*contents)
+    assert net.forward(data=ramp, blobs=["conv"])["conv"].ravel()[0] == 2
+    net.save(tmp_path / "copy.caffemodel")
+    assert (tmp_path / "copy.caffemodel").read_bytes() == example[1].read_bytes()
+    with pytest.raises(caffe2onnx.InvalidError, match="<prototxt>"):
+        caffe2onnx.Net(*reversed(contents))

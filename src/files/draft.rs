@@ -7,6 +7,7 @@ use std::path::Path;
 use tempfile::TempPath;
 
 use super::interrupt::Delay;
+use super::stop::{Postponed, Stop};
 
 /// Dropping it leaves the folder as it was.
 pub(super) struct Draft {
@@ -19,7 +20,7 @@ enum Name {
     #[cfg(target_os = "linux")]
     None,
     /// Where the file system has no files without names.
-    Hidden { path: TempPath, _delay: Delay },
+    Hidden { path: TempPath, _delay: (Delay, Postponed) },
 }
 
 impl Draft {
@@ -50,7 +51,7 @@ impl Draft {
     }
 
     fn hidden(folder: &Path, #[cfg_attr(not(unix), expect(unused))] mode: u32) -> io::Result<Self> {
-        let delay = Delay::new();
+        let delay = (Delay::new(), Stop::current().postpone().map_err(io::Error::other)?);
         let mut options = File::options();
         options.write(true).create_new(true);
         #[cfg(unix)]

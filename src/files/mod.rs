@@ -12,6 +12,7 @@ mod output;
 pub mod place;
 mod source;
 mod stamp;
+mod stop;
 mod stream;
 pub mod wire;
 
@@ -22,4 +23,5 @@ pub use interrupt::with_tidy_interrupts;
 pub use kinds::{Kind, refuse_to_replace};
 pub use output::Output;
 pub use source::{Source, memory_size, read_text};
+pub use stop::Stop;
 pub use stream::Stream;

@@ -4,12 +4,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Stream;
 use super::draft::{self, Draft};
 use super::interrupt::Delay;
 use super::kinds::{Kind, refuse_to_replace};
 use super::lock::FolderLock;
 use super::place::{Destination, folder_of, follow_links};
+use super::{Stop, Stream};
 use crate::{Error, Result};
 
 /// A file under construction. Dropping it leaves the folder as it was.
@@ -93,6 +93,11 @@ impl Output {
 
     /// Puts the file in its place.
     pub fn commit(self) -> Result<()> {
+        let _postponed = Stop::current().postpone()?;
+        self.publish()
+    }
+
+    fn publish(self) -> Result<()> {
         let State::Draft { draft, target } = self.state else { return Ok(()) };
         let _delay = Delay::new();
         draft.publish(&target).map_err(|error| unwritable(&self.path, error))
@@ -107,11 +112,12 @@ impl Output {
         let _earlier = [keep_open(target), keep_open(&companion.path)];
         let _lock = FolderLock::take(folder_of(target)).map_err(|error| unwritable(&self.path, error))?;
         let _delay = Delay::new();
+        let _postponed = Stop::current().postpone()?;
         // The companion goes first: on Windows it cannot while an engine has it mapped, and then nothing is lost.
         remove(&companion.path)?;
         remove(target)?;
-        companion.commit()?;
-        self.commit()
+        companion.publish()?;
+        self.publish()
     }
 }
 
@@ -155,6 +161,11 @@ fn remove(path: &Path) -> Result<()> {
 }
 
 fn unwritable(path: &Path, error: io::Error) -> Error {
+    // A stop travels as the system's errors do.
+    let error = match error.downcast() {
+        Ok(stopped) => return stopped,
+        Err(error) => error,
+    };
     let remedy = match error.kind() {
         io::ErrorKind::NotFound => "create its folder first",
         io::ErrorKind::IsADirectory => "name a file inside the folder",

@@ -103,7 +103,6 @@ impl Source {
     }
 
     /// Bytes that messages call `name`.
-    #[cfg(any(test, fuzzing))]
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Arc<Self> {
         Arc::new(Self { path: name.into(), len: bytes.len() as u64, backing: Backing::Memory(bytes) })
     }

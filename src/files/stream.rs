@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rayon::prelude::*;
 
 use super::data::CHUNK;
-use super::{Data, wire};
+use super::{Data, Stop, wire};
 use crate::Result;
 
 /// Below this size, starting a second thread costs more than it saves.
@@ -88,7 +88,9 @@ impl Stream {
             return self.produce(0, out);
         }
         let chunks = out.par_chunks_mut(CHUNK).enumerate();
-        crate::threads::in_pool(|| chunks.try_for_each(|(index, out)| self.produce((index * CHUNK) as u64, out)))
+        let stop = Stop::current();
+        let produce = |(index, out)| stop.check().and_then(|()| self.produce((index * CHUNK) as u64, out));
+        crate::threads::in_pool(|| chunks.try_for_each(produce))
     }
 
     #[cfg(any(feature = "engine", test, fuzzing))]
@@ -103,7 +105,9 @@ impl Stream {
     fn pump(&self, next: &AtomicU64, mut write: impl FnMut(&[u8], u64) -> io::Result<()>) -> Result<()> {
         let chunk = CHUNK as u64;
         let mut buffer = vec![0; self.len().min(chunk) as usize];
+        let stop = Stop::current();
         loop {
+            stop.check()?;
             let position = next.fetch_add(chunk, Ordering::Relaxed);
             let Some(left @ 1..) = self.len().checked_sub(position) else { return Ok(()) };
             let chunk = &mut buffer[..left.min(chunk) as usize];
@@ -125,7 +129,8 @@ impl Stream {
         }
         self.seal();
         let next = AtomicU64::new(0);
-        let work = || self.pump(&next, |chunk, position| write_all_at(file, chunk, position));
+        let stop = Stop::current();
+        let work = || stop.govern(|| self.pump(&next, |chunk, position| write_all_at(file, chunk, position)));
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         std::thread::scope(|scope| {
             let helpers: Vec<_> =

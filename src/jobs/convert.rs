@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::model_input::{Input, open_model};
 use super::verify::verify_conversion;
 use crate::convert::{Converted, Model, Options, Summary};
 use crate::files::{Guard, Stream, memory_size};
@@ -17,20 +18,20 @@ use crate::{Result, onnx};
 /// # Ok::<(), caffe2onnx::Error>(())
 /// ```
 pub fn convert(
-    prototxt: impl AsRef<Path>,
-    caffemodel: impl AsRef<Path>,
+    prototxt: impl Into<Input>,
+    caffemodel: impl Into<Input>,
     output: impl AsRef<Path>,
     options: &Options,
 ) -> Result<Summary> {
-    let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
+    let model = open_model(prototxt.into(), caffemodel.into())?;
     let guard = Guard::reading(model.files().chain(options.files()));
     write(&model, output.as_ref(), options, guard)
 }
 
 /// Converts a Caffe model, and returns the ONNX file's bytes. The model must be under 2 GiB.
 pub fn convert_to_bytes(
-    prototxt: impl AsRef<Path>,
-    caffemodel: impl AsRef<Path>,
+    prototxt: impl Into<Input>,
+    caffemodel: impl Into<Input>,
     options: &Options,
 ) -> Result<(Vec<u8>, Summary)> {
     let model = convert_lazily(prototxt, caffemodel, options)?;
@@ -56,16 +57,23 @@ impl Pending {
 }
 
 /// [`convert_to_bytes`] in two steps, for a caller that brings its own buffer.
-pub fn convert_lazily(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, options: &Options) -> Result<Pending> {
+pub fn convert_lazily(prototxt: impl Into<Input>, caffemodel: impl Into<Input>, options: &Options) -> Result<Pending> {
     if options.external_data {
         return Err(error!(Usage: "a model with external data is two files").remedy("give an output path"));
     }
-    let Converted { graph, summary, .. } = build(&Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?, options)?;
+    let Converted { graph, summary, .. } = build(&open_model(prototxt.into(), caffemodel.into())?, options)?;
     let stream = onnx::encode_within_limit(&graph)?;
     Ok(Pending { summary: Summary { bytes: stream.len(), ..summary }, stream })
 }
 
+/// With its error or its notes in the interface's spelling.
 fn build(model: &Model, options: &Options) -> Result<Converted> {
+    let interface = options.interface;
+    let converted = convert_and_verify(model, options).map_err(|error| interface.spell_error(error))?;
+    Ok(Converted { summary: interface.spell_summary(converted.summary), ..converted })
+}
+
+fn convert_and_verify(model: &Model, options: &Options) -> Result<Converted> {
     let mut converted = model.convert(options)?;
     if options.verify {
         converted.summary.verification = Some(verify_conversion(model, &converted, options)?.require()?);

@@ -4,6 +4,7 @@ pub mod batch;
 pub mod convert;
 pub mod inputs;
 pub mod inspect;
+pub mod model_input;
 pub mod net;
 pub mod rewrite;
 pub mod verify;

@@ -107,9 +107,13 @@ pub fn parse_key(key: &str) -> Result<(&str, usize)> {
 }
 
 impl Weights {
-    /// Takes an empty file too, which is what Caffe reads for a net that has no weights.
     pub fn open(path: &Path) -> Result<Self> {
-        match Source::open(path)? {
+        Self::possibly_empty(Source::open(path)?)
+    }
+
+    /// Takes an empty file too, which is what Caffe reads for a net that has no weights.
+    pub fn possibly_empty(source: Arc<Source>) -> Result<Self> {
+        match source {
             source if source.len() > 0 => Self::from_source(source),
             source => Ok(Self { source, layers: Vec::new(), by_name: FxHashMap::default(), is_hdf5: false }),
         }

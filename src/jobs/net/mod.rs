@@ -1,15 +1,18 @@
 //! [`Net`]: what people used Caffe's own API for.
 
 mod forward;
+mod parameters;
 mod weights;
 
 use std::path::Path;
 
 use self::forward::Passes;
+pub use self::parameters::{Filler, Parameter};
 use super::inputs::{anchor, option_files};
 use super::inspect::{LayerInfo, Survey};
+use super::model_input::{Input, open_model};
 use crate::Result;
-use crate::convert::{Model, Options, Summary, TensorInfo};
+use crate::convert::{InputShape, Model, Options, Summary, TensorInfo};
 use crate::files::Guard;
 
 /// A Caffe net with its weights. Shapes and results come from the converter's own graph.
@@ -52,23 +55,27 @@ pub struct Net {
 
 impl Net {
     /// Opens a net for the TEST phase.
-    pub fn open(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>) -> Result<Self> {
+    pub fn open(prototxt: impl Into<Input>, caffemodel: impl Into<Input>) -> Result<Self> {
         Self::open_with(prototxt, caffemodel, Options::default())
     }
 
     /// Opens a net with a phase, preprocessing or any other options of a conversion.
     /// Layers that cannot be converted matter only once a result depends on them.
-    pub fn open_with(prototxt: impl AsRef<Path>, caffemodel: impl AsRef<Path>, mut options: Options) -> Result<Self> {
-        let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
-        let survey = Survey::of(&model, &options)?;
+    pub fn open_with(prototxt: impl Into<Input>, caffemodel: impl Into<Input>, mut options: Options) -> Result<Self> {
+        let prototxt = prototxt.into();
+        let caffemodel = caffemodel.into();
+        let prototxt_path = prototxt.path().map(Path::to_owned);
+        let caffemodel_path = caffemodel.path().map(Path::to_owned);
+        let model = open_model(prototxt, caffemodel)?;
+        let survey = Survey::of(&model, &options).map_err(|error| options.interface.spell_error(error))?;
         // These files are read again later, perhaps from another working folder.
         if let Ok(folder) = std::env::current_dir() {
             anchor(&mut options, &folder);
         }
         let mut guard_for_saving = Guard::reading(option_files(&options));
-        guard_for_saving.reads([prototxt]);
+        guard_for_saving.reads(prototxt_path);
         let mut guard = guard_for_saving.clone();
-        guard.reads([caffemodel]);
+        guard.reads(caffemodel_path);
         Ok(Self { model, options, survey, passes: Passes::default(), guard, guard_for_saving })
     }
 
@@ -80,6 +87,21 @@ impl Net {
     /// Every blob with its shape at the declared input size.
     pub fn blobs(&self) -> &[TensorInfo] {
         &self.survey.blobs
+    }
+
+    /// Every blob with its shape when the inputs have these.
+    pub fn blobs_at(&self, inputs: &[InputShape]) -> Result<Vec<TensorInfo>> {
+        let mut options = self.options.clone();
+        let is_replaced = |own: &InputShape| own.name.is_none() || inputs.iter().any(|input| input.name == own.name);
+        options.input_shapes.retain(|own| !is_replaced(own));
+        options.input_shapes.extend_from_slice(inputs);
+        let survey = Survey::of(&self.model, &options).map_err(|error| options.interface.spell_error(error))?;
+        Ok(survey.blobs)
+    }
+
+    /// Whether a blob is a loss, or comes from a data layer as a label does. No forward pass computes those.
+    pub fn is_for_training(&self, blob: &str) -> bool {
+        self.survey.is_for_training(blob)
     }
 
     /// The blobs that can be fed.

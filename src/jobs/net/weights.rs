@@ -69,7 +69,9 @@ impl Net {
         if self.weight(layer, index).is_ok_and(|own| own.iter().zip(&array).all(|(a, b)| a.to_bits() == b.to_bits())) {
             return Ok(());
         }
-        self.edit_of(step, index).map(|at| self.options.set_weights.remove(at));
+        if let Some(at) = self.edit_of(step, index) {
+            self.options.set_weights.remove(at);
+        }
         self.options.set_weights.push(SetWeight { layer: layer.to_owned(), index, values: Values::Array(array) });
         self.passes.weights_changed();
         Ok(())
@@ -80,7 +82,9 @@ impl Net {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.guard_for_saving.clone().writes(path.as_ref())?;
         let Some(weights) = &self.model.weights else { bail!("the net has no weights") };
-        let (survey, mut edits, mut added) = (Survey::of(&self.model, &self.options)?, Vec::new(), Vec::new());
+        let survey = Survey::of(&self.model, &self.options)?;
+        let mut edits = Vec::new();
+        let mut added = Vec::new();
         for (step, layer) in survey.steps.iter().zip(&survey.layers).filter(|(step, _)| !step.found.edited.is_empty()) {
             let incomplete = || {
                 error!("only some of its blobs are set or stored").remedy("set the others too").in_layer(&layer.name)
@@ -96,6 +100,6 @@ impl Net {
                 None => added.push((layer.name.clone(), step.weights.clone())),
             }
         }
-        weights.save_edited(path.as_ref(), &edits, &added)
+        weights.save_edited(path.as_ref(), &edits, &added).map_err(|error| self.options.interface.spell_error(error))
     }
 }

@@ -1,0 +1,103 @@
+//! The native half of `Net`.
+
+use std::path::PathBuf;
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+
+use caffe2onnx::InputShape;
+use numpy::{IntoPyArray, PyReadonlyArrayDyn};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+
+use crate::options::options;
+use crate::values::{Array, NamedArrays, copied, input, json};
+use crate::waiting::{briefly, interruptibly};
+
+#[pyclass(frozen)]
+pub struct Net(Arc<RwLock<caffe2onnx::Net>>);
+
+fn read(net: &RwLock<caffe2onnx::Net>) -> RwLockReadGuard<'_, caffe2onnx::Net> {
+    net.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Net {
+    fn run<T: Send + 'static>(
+        &self,
+        py: Python,
+        job: impl FnOnce(&caffe2onnx::Net) -> caffe2onnx::Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let net = self.0.clone();
+        interruptibly(py, move || job(&read(&net)))
+    }
+}
+
+#[pymethods]
+impl Net {
+    #[new]
+    fn new(py: Python, prototxt: &Bound<PyAny>, caffemodel: &Bound<PyAny>, keywords: &Bound<PyDict>) -> PyResult<Self> {
+        let prototxt = input(prototxt)?;
+        let caffemodel = input(caffemodel)?;
+        let options = options(keywords)?;
+        let net = interruptibly(py, || caffe2onnx::Net::open_with(prototxt, caffemodel, options))?;
+        Ok(Self(Arc::new(net.into())))
+    }
+
+    fn describe(&self) -> PyResult<String> {
+        let net = read(&self.0);
+        json((net.layers(), net.blobs(), net.inputs(), net.outputs(), net.parameters()))
+    }
+
+    fn blobs_at(&self, py: Python, inputs: Vec<(String, Vec<usize>)>) -> PyResult<String> {
+        let shapes: Vec<_> = inputs.iter().map(|(name, sizes)| InputShape::fixed(name, sizes)).collect();
+        json(self.run(py, move |net| net.blobs_at(&shapes))?)
+    }
+
+    fn is_for_training(&self, blob: &str) -> bool {
+        read(&self.0).is_for_training(blob)
+    }
+
+    fn weight<'py>(&self, py: Python<'py>, layer: String, index: usize) -> PyResult<Array<'py>> {
+        Ok(self.run(py, move |net| net.weight(&layer, index))?.into_pyarray(py))
+    }
+
+    fn set_weight(&self, py: Python, layer: &str, index: usize, array: PyReadonlyArrayDyn<f32>) -> PyResult<()> {
+        let array = array.as_array().as_standard_layout().into_owned();
+        briefly(py, || self.0.write().unwrap_or_else(PoisonError::into_inner).set_weight(layer, index, array))
+    }
+
+    fn forward<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: NamedArrays,
+        blobs: Vec<String>,
+    ) -> PyResult<Vec<(String, Array<'py>)>> {
+        let inputs = copied(inputs);
+        let results = self.run(py, move |net| {
+            let inputs: Vec<_> = inputs.iter().map(|(name, array)| (name.as_str(), array.view())).collect();
+            let blobs: Vec<_> = blobs.iter().map(String::as_str).collect();
+            net.forward(&inputs, &blobs)
+        })?;
+        Ok(results.into_iter().map(|(name, array)| (name, array.into_pyarray(py))).collect())
+    }
+
+    fn take_notes(&self, py: Python) -> Vec<String> {
+        py.detach(|| read(&self.0).take_notes())
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        self.run(py, |net| net.save(path))
+    }
+
+    fn save_anew(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        self.run(py, |net| net.save_anew(path))
+    }
+
+    fn convert(&self, py: Python, output: PathBuf) -> PyResult<String> {
+        json(self.run(py, |net| net.convert(output))?)
+    }
+}
+
+/// Tells whether a contiguous array has changed, in one reading and without a copy to compare with.
+#[pyfunction]
+pub fn digest(array: PyReadonlyArrayDyn<f32>) -> PyResult<u128> {
+    Ok(xxhash_rust::xxh3::xxh3_128(bytemuck::cast_slice(array.as_slice()?)))
+}

@@ -1,0 +1,152 @@
+//! A [`Net`]'s blobs as Caffe holds them: who owns each, how it would start, and a caffemodel of just these.
+
+use std::path::Path;
+
+use prost::Message;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::Net;
+use crate::Result;
+use crate::caffe::proto::{BlobShape, FillerParameter, LayerParameter};
+use crate::files::wire::put_bytes;
+use crate::files::{Kind, Output, Stream, numpy};
+use crate::jobs::inspect::Survey;
+
+/// One of a layer's blobs.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Parameter {
+    /// The layer, as [`Net::weight`] takes it.
+    pub layer: String,
+    /// The layer's position in [`Net::layers`].
+    pub position: usize,
+    /// Which of the layer's blobs it is.
+    pub index: usize,
+    /// As the layer needs it, whatever the file says.
+    pub shape: Vec<i64>,
+    /// The position among the parameters of the first that is this same blob, since layers can share one by name.
+    pub owner: usize,
+    /// Whether a file or an option gave it values when the net was opened, be they of the wrong shape.
+    pub is_given: bool,
+    /// How Caffe would have filled it, if nothing gives it values and the conversion cannot either.
+    pub filler: Option<Filler>,
+}
+
+/// Caffe's `FillerParameter`, with its defaults.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Filler {
+    /// `constant`, `gaussian`, `xavier` and so on.
+    #[serde(rename = "type")]
+    pub kind: String,
+    /// The constant.
+    pub value: f32,
+    /// The least and the greatest of a uniform distribution.
+    pub range: [f32; 2],
+    /// The mean of a Gaussian.
+    pub mean: f32,
+    /// Its standard deviation.
+    pub std: f32,
+    /// `FAN_IN`, `FAN_OUT` or `AVERAGE`.
+    pub variance_norm: &'static str,
+}
+
+impl Filler {
+    fn of(layer: &LayerParameter, index: usize) -> Self {
+        let (fillers, first_value) = match layer.r#type() {
+            "Convolution" | "Deconvolution" => {
+                (layer.convolution_param.as_ref().map(|p| [p.weight_filler.clone(), p.bias_filler.clone()]), 0.0)
+            }
+            "InnerProduct" => {
+                (layer.inner_product_param.as_ref().map(|p| [p.weight_filler.clone(), p.bias_filler.clone()]), 0.0)
+            }
+            "Embed" => (layer.embed_param.as_ref().map(|p| [p.weight_filler.clone(), p.bias_filler.clone()]), 0.0),
+            "Scale" if layer.bottom.len() == 1 => {
+                (layer.scale_param.as_ref().map(|p| [p.filler.clone(), p.bias_filler.clone()]), 1.0)
+            }
+            "PReLU" => (layer.prelu_param.as_ref().map(|p| [p.filler.clone(), None]), 0.25),
+            _ => (None, 0.0),
+        };
+        let default = FillerParameter { value: Some(if index == 0 { first_value } else { 0.0 }), ..Default::default() };
+        let filler = fillers.into_iter().flatten().nth(index).flatten().unwrap_or(default);
+        Self {
+            kind: filler.r#type().to_owned(),
+            value: filler.value(),
+            range: [filler.min(), filler.max()],
+            mean: filler.mean(),
+            std: filler.std(),
+            variance_norm: filler.variance_norm().as_str_name(),
+        }
+    }
+}
+
+/// Field numbers of `NetParameter`, `LayerParameter` and `BlobProto`.
+const NET_LAYER: u32 = 100;
+const LAYER_BLOB: u32 = 7;
+const BLOB_SHAPE: u32 = 7;
+const BLOB_DATA: u32 = 5;
+
+impl Net {
+    /// Every layer's blobs, in order.
+    pub fn parameters(&self) -> Vec<Parameter> {
+        let Survey { steps, keys, layers, shared_names, .. } = &self.survey;
+        let protos = self.model.definition.layers.iter().map(|layer| &layer.proto);
+        let protos: FxHashMap<_, _> = protos.map(|proto| ((proto.name(), proto.r#type()), proto)).collect();
+        let mut owners = FxHashMap::default();
+        let mut parameters = Vec::new();
+        for (position, step) in steps.iter().enumerate() {
+            let proto = protos.get(&(&*layers[position].name, &*layers[position].kind));
+            for (index, blob) in step.weights.iter().enumerate() {
+                let shared_name = shared_names[position].get(index).filter(|name| !name.is_empty());
+                let owner = match shared_name {
+                    Some(name) => *owners.entry(name).or_insert(parameters.len()),
+                    None => parameters.len(),
+                };
+                let is_given =
+                    step.found.position.is_some() || step.found.blobs.get(index).is_some_and(Option::is_some);
+                let filler = proto.filter(|_| !is_given && blob.is_missing()).map(|proto| Filler::of(proto, index));
+                let layer = keys[position].clone();
+                parameters.push(Parameter {
+                    layer,
+                    position,
+                    index,
+                    shape: blob.dims.clone(),
+                    owner,
+                    is_given,
+                    filler,
+                });
+            }
+        }
+        parameters
+    }
+
+    /// Writes a new caffemodel of this net's layers and their present weights, as Caffe does. Unlike [`Self::save`],
+    /// it keeps nothing else of the file that the net was opened from, which may be HDF5.
+    pub fn save_anew(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        self.guard_for_saving.clone().writes(path)?;
+        let mut file = Stream::default();
+        for (position, layer) in self.layers().iter().enumerate() {
+            let header = LayerParameter {
+                name: Some(layer.name.clone()),
+                r#type: Some(layer.kind.clone()),
+                bottom: layer.bottoms.clone(),
+                top: layer.tops.iter().map(|top| top.name.clone()).collect(),
+                ..LayerParameter::default()
+            };
+            let mut record = Stream::default();
+            record.bytes().extend(header.encode_to_vec());
+            for index in 0..self.survey.steps[position].weights.len() {
+                let values = self.weight(&self.survey.keys[position], index)?;
+                let mut blob = Stream::default();
+                blob.nest(BLOB_DATA, numpy::data_of(&values).into());
+                put_bytes(BLOB_SHAPE, &BlobShape { dim: numpy::dims_of(&values) }.encode_to_vec(), blob.bytes());
+                record.nest(LAYER_BLOB, blob);
+            }
+            file.nest(NET_LAYER, record);
+        }
+        let output = Output::create(path, Kind::Caffemodel)?.filled(file)?;
+        if path.exists() { output.durable()?.commit() } else { output.commit() }
+    }
+}
