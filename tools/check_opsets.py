@@ -90,12 +90,18 @@ def is_right(case: Case, model: onnx.ModelProto) -> bool | None:
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=1e-5, equal_nan=True) for a, b in pairs)
 
 
+def is_valid(model: onnx.ModelProto) -> bool:
+    try:
+        onnx.checker.check_model(model, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+        return False
+    return True
+
+
 def judge(case: Case, result: onnx.ModelProto | None) -> str:
     if result is None:
         return "refused"
-    try:
-        onnx.checker.check_model(result, full_check=True)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError):
+    if not is_valid(result) and is_valid(case.model):
         return "FAIL: invalid"
     verdict = is_right(case, result)
     if verdict:

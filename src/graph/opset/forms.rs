@@ -127,6 +127,14 @@ pub fn shape_part_as_slice(node: &mut Node, g: &Builder) -> Option<()> {
     Some(())
 }
 
+/// Before opset 29, ONNX's own checker fails on a MeanVarianceNormalization that leaves its axes out.
+pub fn with_default_axes(node: &mut Node, _: &Builder) -> Option<()> {
+    if node.attr("axes").is_none() {
+        node.set("axes", Attr::Ints(vec![0, 2, 3]));
+    }
+    Some(())
+}
+
 const COORDINATES: &str = "coordinate_transformation_mode";
 /// What RoiAlign did before it had a choice, which is not its default since.
 const OLD_COORDINATES: &str = "output_half_pixel";

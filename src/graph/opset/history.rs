@@ -130,6 +130,7 @@ static HISTORY: &[(i64, &str, Change)] = &[
     (29, "GatherND ScatterND", Widened(|site| site.input(1).dtype == DType::INT64)),
     (29, "Gemm", Widened(is_given_a_matrix)),
     (29, "MeanVarianceNormalization", Attribute("epsilon", Neutral::Float(1e-9))),
+    (29, "MeanVarianceNormalization", Form { up: forms::with_default_axes, down: forms::with_default_axes }),
     (29, "MeanVarianceNormalization", Types(&[Float16])),
 ];
 
