@@ -12,9 +12,6 @@ pub use self::read::{Loaded, declared_sizes, read, read_source};
 pub use self::save::{Written, data_path, encode, encode_within_limit, save};
 use crate::graph::proto::{ModelProto, OperatorSetIdProto};
 
-/// The newest IR version whose fields `proto/onnx.proto` has.
-const NEWEST_IR_VERSION: i64 = 14;
-
 /// The header of a model that we make, with the lowest IR version that its opset allows.
 pub fn header(opset: i64) -> ModelProto {
     let ir_version = match opset {

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::NEWEST_IR_VERSION;
 use super::check::sort_nodes;
 use super::external::DataFiles;
 use super::tensor::{DOUBLE_DATA, FLOAT_DATA, Inliner, RAW_DATA, assemble};
@@ -19,6 +18,8 @@ use crate::graph::proto::tensor_shape_proto::{Dimension, dimension};
 use crate::graph::proto::{AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, type_proto};
 use crate::graph::{Attr, Attribute, Body, DType, Dim, Graph, Node, Tensor, Value, ValueId, Values, infer};
 
+/// The newest IR version whose fields `proto/onnx.proto` has.
+const NEWEST_IR_VERSION: i64 = 14;
 const MAX_SUBGRAPH_DEPTH: usize = 32;
 /// Tensors up to this size are read at once: passes look into them.
 const SMALL_TENSOR: u64 = 256;
