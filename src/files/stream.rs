@@ -95,7 +95,7 @@ impl Stream {
 
     #[cfg(any(feature = "engine", test, fuzzing))]
     pub fn into_bytes(self) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; self.len() as usize];
+        let mut bytes = vec![0; super::source::memory_size(self.len())?];
         self.fill(&mut bytes)?;
         Ok(bytes)
     }

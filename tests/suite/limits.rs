@@ -34,7 +34,7 @@ fn nodes_take_only_the_start_of_a_long_name() {
 #[test]
 fn a_caffemodel_with_a_long_name_or_countless_records_is_refused() {
     let scratch = Scratch::new();
-    scratch.net(&after_input(&[1], RELU), &[("first", &[noise(&[500])]), (&"n".repeat(10_000), &[noise(&[1])])]);
+    scratch.net(&after_input(&[1], RELU), &[(&"n".repeat(10_000), &[noise(&[1])])]);
     assert_mentions(&scratch.refusal(""), &["net.caffemodel", "10000 bytes is over the limit"]);
 
     let in_layer = |fields: Vec<u8>| {

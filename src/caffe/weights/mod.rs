@@ -12,9 +12,9 @@ use ndarray::ArrayD;
 use rustc_hash::FxHashMap;
 
 pub use self::binary::read_blob_file;
-use crate::Result;
 use crate::files::{Data, Encoding, Source, mixups, numpy};
 use crate::words::{count, list, unknown_name};
+use crate::{ErrorKind, Result};
 
 /// The index of a caffemodel.
 pub struct Weights {
@@ -126,7 +126,7 @@ impl Weights {
         let is_hdf5 = head.starts_with(mixups::HDF5_MAGIC);
         let layers = if is_hdf5 { hdf5::index(&source) } else { binary::index(&source) };
         let layers = layers.map_err(|error| {
-            if mixups::is_text(&head) {
+            if error.kind() == ErrorKind::Invalid && mixups::is_text(&head) {
                 error!("this is a text file, not a caffemodel")
                     .remedy("check the order of the arguments: the prototxt comes first, then the caffemodel")
             } else {
