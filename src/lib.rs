@@ -37,7 +37,8 @@ pub use ndarray;
 pub use crate::caffe::Phase;
 pub use crate::caffe::mean::read_mean;
 pub use crate::convert::{
-    Extent, InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Summary, TensorInfo, Values,
+    CutLayer, CutReason, Extent, FixedAxis, InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size,
+    Summary, TensorInfo, Values, VariantChoice,
 };
 pub use crate::error::{Error, ErrorKind, Excerpt, Interface, Problem, Result};
 pub use crate::files::Stop;
@@ -49,6 +50,6 @@ pub use crate::jobs::net::{Filler, Net, Parameter};
 pub use crate::jobs::rewrite::{RewriteOptions, rewrite};
 pub use crate::jobs::verify::{VerifyOptions, verify, verify_against};
 pub use crate::jobs::weights::{export_weights, import_weights};
-pub use crate::layers::{Dialect, LayerType, ProposalOptions, layer_types};
+pub use crate::layers::{Dialect, LayerType, ProposalOptions, Variant, layer_families, layer_types};
 pub use crate::passes::{Pass, PassCount, passes};
 pub use crate::run::{Blobs, Difference, Feed, Omission, Reference, Verification, digest, read_labels, save_picture};

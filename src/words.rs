@@ -55,6 +55,26 @@ pub(crate) fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a s
     (best.0 > 0.8).then_some(best.1)
 }
 
+/// Whether `written` can only be a misspelling of `known`. Forks' names for other things often differ from a known
+/// one by a short word or a prefix, as `pad_l` from `pad_h` and PReLU from ReLU, so this allows less than [`nearest`].
+pub(crate) fn is_slip_for(written: &str, known: &str) -> bool {
+    const SHORTEST: usize = 6;
+    let letters = |name: &str| name.replace('_', "").to_lowercase();
+    if written.len() > known.len() + 2 {
+        return false;
+    }
+    if letters(written) == letters(known) {
+        return true;
+    }
+    let is_plain =
+        |name: &str| name.split('_').all(|word| word.len() > 2 && !word.contains(|c: char| c.is_ascii_digit()));
+    is_plain(written)
+        && is_plain(known)
+        && known.len() >= SHORTEST
+        && letters(written).chars().next() == letters(known).chars().next()
+        && strsim::osa_distance(&letters(written), &letters(known)) == 1
+}
+
 /// `did you mean "x"? `, to go in front of a remedy; empty if nothing is near.
 pub(crate) fn did_you_mean<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(name, candidates).map(|near| format!("did you mean \"{near}\"? ")).unwrap_or_default()

@@ -34,7 +34,11 @@ class Layer(NamedTuple):
 
 
 class Summary(NamedTuple):
-    """What was written. `passes` counts the changes of each pass, and `layers` is None for a rewrite."""
+    """What was written. `passes` counts the changes of each pass, and `layers` is None for a rewrite.
+
+    `variants` says which fork's layers were taken, `cut` which layers were left out, and `fixed_axes` which axes
+    `dynamic=True` could not free. Each entry has a `reason`.
+    """
 
     inputs: list[Tensor]
     outputs: list[Tensor]
@@ -45,6 +49,9 @@ class Summary(NamedTuple):
     data_file: str | None
     passes: dict[str, int]
     notes: list[str]
+    variants: list[dict[str, Any]]
+    cut: list[dict[str, Any]]
+    fixed_axes: list[dict[str, Any]]
 
 
 class Verification(NamedTuple):

@@ -26,7 +26,13 @@ pub struct State<'a> {
     pub stages: Vec<&'a String>,
 }
 
-impl State<'_> {
+impl<'a> State<'a> {
+    /// The same in the other phase.
+    pub fn in_other_phase(&self) -> State<'a> {
+        let phase = if self.phase == Phase::Test { Phase::Train } else { Phase::Test };
+        State { phase, level: self.level, stages: self.stages.clone() }
+    }
+
     pub fn includes(&self, layer: &LayerParameter) -> bool {
         if layer.include.is_empty() {
             !layer.exclude.iter().any(|rule| self.meets(rule))

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::text::{Fault, Field, Value};
+use super::text::{Field, TextError, Value};
 
 /// Number, V1 name, V0 name and current name.
 const TYPES: &[(u64, &str, &str, &str)] = &[
@@ -88,15 +88,17 @@ pub struct Upgrader<'a> {
 
 impl<'a> Upgrader<'a> {
     /// The upgraded fields, or `None` for a layer that is merged into the next.
-    pub fn upgrade(&mut self, old: Vec<Field<'a>>) -> Result<Option<Vec<Field<'a>>>, Fault> {
-        let (mut fields, mut shared_names, mut is_v0) = (Vec::new(), Vec::new(), false);
+    pub fn upgrade(&mut self, old: Vec<Field<'a>>) -> Result<Option<Vec<Field<'a>>>, TextError> {
+        let mut fields = Vec::new();
+        let mut shared_names = Vec::new();
+        let mut is_v0 = false;
         for field in old {
-            match (field.name, field.value) {
+            match (&*field.name, field.value) {
                 ("layer", Value::Message(inner)) => {
                     fields.extend(inner);
                     is_v0 = true;
                 }
-                ("param", value @ Value::Text(_)) => shared_names.push(Field { name: "name", value, ..field }),
+                ("param", value @ Value::Text(_)) => shared_names.push(Field { name: "name".into(), value, ..field }),
                 ("blob_share_mode", _) => {}
                 (_, value) => fields.push(Field { value, ..field }),
             }
@@ -110,7 +112,7 @@ impl<'a> Upgrader<'a> {
         if is_v0 { self.upgrade_v0(&kind, fields) } else { Ok(Some(fields)) }
     }
 
-    fn upgrade_v0(&mut self, kind: &str, mut fields: Vec<Field<'a>>) -> Result<Option<Vec<Field<'a>>>, Fault> {
+    fn upgrade_v0(&mut self, kind: &str, mut fields: Vec<Field<'a>>) -> Result<Option<Vec<Field<'a>>>, TextError> {
         let first = |name: &str| fields.iter().find(|field| field.name == name).cloned();
         let top = first("top").and_then(|top| top.value.scalar());
         if let ("padding", Some(bottom), Some(top)) = (kind, first("bottom"), &top) {
@@ -122,7 +124,7 @@ impl<'a> Upgrader<'a> {
             if let Some((source, amount)) = bottom.value.scalar().and_then(|name| self.padded.get(&name)) {
                 if !matches!(kind, "Convolution" | "Pooling") {
                     let remedy = "remove the padding layer: Caffe allows it only before `conv` and `pool`";
-                    return Err(Fault::new(bottom.offset, format!("a padding layer feeds a {kind} layer"), remedy));
+                    return Err(TextError::new(bottom.offset, format!("a padding layer feeds a {kind} layer"), remedy));
                 }
                 (bottom.value, pad) = (source.clone(), amount.clone());
             }
@@ -131,19 +133,25 @@ impl<'a> Upgrader<'a> {
             fields.retain(|field| field.name != "pad");
             fields.push(pad);
         }
-        top.and_then(|top| self.padded.remove(&top));
+        if let Some(top) = top {
+            self.padded.remove(&top);
+        }
 
         if let Some((_, message, names)) = V0_FIELDS.iter().find(|row| row.0 == kind) {
-            let mut moved: Vec<_> = fields.extract_if(.., |field| names.contains(&field.name)).collect();
+            let mut moved: Vec<_> = fields.extract_if(.., |field| names.contains(&&*field.name)).collect();
             for field in &mut moved {
-                field.name = V0_RENAMED.iter().find(|(old, _)| *old == field.name).map_or(field.name, |names| names.1);
+                if let Some(&(_, current)) = V0_RENAMED.iter().find(|(old, _)| *old == field.name) {
+                    field.name = current.into();
+                }
             }
-            fields.extend(moved.first().map(|first| first.offset).map(|offset| block(message, offset, moved)));
+            if let Some(first) = moved.first() {
+                fields.push(block(message, first.offset, moved));
+            }
         }
         Ok(Some(fields))
     }
 }
 
 fn block<'a>(name: &'a str, offset: usize, fields: Vec<Field<'a>>) -> Field<'a> {
-    Field { name, offset, value: Value::Message(fields) }
+    Field { name: name.into(), offset, value: Value::Message(fields) }
 }

@@ -3,7 +3,7 @@
 use comfy_table::{CellAlignment, Table};
 
 use crate::words::{count, join, list, printable};
-use crate::{Inspection, LayerInfo, WeightInfo};
+use crate::{Inspection, LayerInfo, Variant, WeightInfo};
 
 /// Columns without any entry are left out, and those of `numbers` are aligned on the right.
 fn table<const N: usize>(header: [&str; N], numbers: &[&str], rows: Vec<[String; N]>) -> String {
@@ -22,15 +22,27 @@ fn table<const N: usize>(header: [&str; N], numbers: &[&str], rows: Vec<[String;
     table.trim_fmt()
 }
 
+/// A table of variants for each family.
 pub fn layer_types(markdown: bool) -> String {
-    let types = crate::layer_types().iter();
-    if markdown {
-        let rows = types.map(|known| format!("| `{}` | {} | {} |", known.name, known.origin, known.note));
-        return format!("| layer | from | note |\n|---|---|---|\n{}", join(rows, "\n"));
-    }
-    let rows = types.map(|known| [known.name, known.origin, known.note].map(String::from)).collect();
-    let others = "Input, MemoryData and every other data layer become inputs. Loss and accuracy layers are cut.";
-    format!("{}\n\n{others}", table(["layer", "from", "note"], &[], rows))
+    const HEADER: [&str; 5] = ["layer", "variant", "from", "models", "note"];
+    let cells = |variant: &Variant| {
+        let told_by = variant.told_by();
+        let note = join([variant.note, &told_by].into_iter().filter(|part| !part.is_empty()), "; ");
+        [variant.layer_type, variant.fork, variant.origin, variant.serves, &note].map(String::from)
+    };
+    let markdown_row = |[layer, fork, origin, models, note]: [String; 5]| {
+        format!("| `{layer}` | `{fork}` | {origin} | {models} | {note} |")
+    };
+    let family = |(title, variants): &(&str, &[Variant])| {
+        let rows = variants.iter().map(cells);
+        if markdown {
+            let header = format!("| {} |\n|{}", join(HEADER, " | "), "---|".repeat(HEADER.len()));
+            format!("### {title}\n\n{header}\n{}", join(rows.map(markdown_row), "\n"))
+        } else {
+            format!("{title}\n{}", table(HEADER, &[], rows.collect()))
+        }
+    };
+    join(crate::layer_families().iter().map(family), "\n\n")
 }
 
 pub fn passes() -> String {
@@ -78,6 +90,7 @@ pub fn inspection(found: &Inspection) -> String {
     }
     lines.extend(found.inputs.iter().map(|input| format!("input  {input}")));
     lines.extend(found.outputs.iter().map(|output| format!("output {output}")));
+    lines.extend(found.variants.iter().map(|variant| format!("read   {variant}")));
     let header = ["layer", "type", "parameters", "tops", "weights", "count", "multiply-adds", "range", "problem"];
     lines.push(format!(
         "\n{}\n",

@@ -6,6 +6,7 @@ use super::{InputShape, Options, Size};
 use crate::Result;
 use crate::caffe::proto::LayerParameter;
 use crate::graph::Dim;
+use crate::layers::{Trait, variants_of};
 use crate::words::{join, list, unknown_name};
 
 /// The shape that the options give for each of the plan's inputs, if they give one.
@@ -41,7 +42,8 @@ pub fn given_shapes(plan: &Plan, options: &Options) -> Result<Vec<Option<Vec<Dim
 
 /// The shape that a data layer's own parameters give one of its tops.
 pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
-    let (layer, name) = (&plan.steps[top.step].layer.proto, plan.name(top));
+    let layer = &plan.steps[top.step].layer.proto;
+    let name = plan.name(top);
     let sizes = match (&layer.input_param, top.index) {
         (Some(input), _) => match &input.shape[..] {
             [] => vec![None; 4],
@@ -70,10 +72,13 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
 /// Batch, channels, height and width, as far as one of Caffe's own data layers fixes them.
 fn image_sizes(layer: &LayerParameter) -> [Option<u32>; 4] {
     let transform = layer.transform_param.as_deref().cloned().unwrap_or_default();
-    let forced =
-        [(transform.force_color(), 3), (transform.force_gray(), 1)].into_iter().find(|(is_forced, _)| *is_forced);
-    let channels =
-        forced.map(|(_, channels)| channels).or(Some(transform.mean_value.len() as u32).filter(|&means| means > 1));
+    let channels = if transform.force_color() {
+        Some(3)
+    } else if transform.force_gray() {
+        Some(1)
+    } else {
+        Some(transform.mean_value.len() as u32).filter(|&means| means > 1)
+    };
     let crop = transform.crop_size.filter(|&size| size > 0);
     match (layer.r#type(), layer) {
         ("MemoryData", LayerParameter { memory_data_param: Some(p), .. }) => {
@@ -91,8 +96,17 @@ fn image_sizes(layer: &LayerParameter) -> [Option<u32>; 4] {
     }
 }
 
+/// What to tell the user of a data layer's transformer, if it is set to change the values.
+pub fn transform_note(layer: &LayerParameter) -> Option<String> {
+    let options = equal_options(layer)?;
+    if variants_of(layer.r#type()).iter().any(|variant| variant.has(Trait::Data)) {
+        return Some("Caffe ignores transform_param on an Input layer, and so does this model".into());
+    }
+    Some(format!("its transform_param is not applied; to build it in, pass {options}"))
+}
+
 /// The options that do what a data layer's transformer does, if it does anything.
-pub fn equal_options(layer: &LayerParameter) -> Option<String> {
+fn equal_options(layer: &LayerParameter) -> Option<String> {
     let transform = layer.transform_param.as_deref().cloned().unwrap_or_default();
     // Old files keep these in the data layer's own message.
     let data = layer.data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale));

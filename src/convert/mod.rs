@@ -1,18 +1,24 @@
-//! From Caffe's files to a written model: wire the layers, pick those that are needed, translate, optimise, check.
+//! From Caffe's files to a checked graph: plan the layers, settle their variants, translate, optimise, check.
 
+mod advice;
 mod custom;
+mod dynamic;
 mod inputs;
 mod model;
 mod options;
+mod pipeline;
 pub mod plan;
 mod preprocess;
 pub mod roles;
 mod summary;
 pub mod supply;
 pub mod translate;
+pub mod variants;
+pub mod whole_net;
 
-#[cfg(feature = "cli")]
-pub use self::model::OPSETS;
-pub use self::model::{Converted, Model};
+pub use self::model::Model;
 pub use self::options::{InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Values};
-pub use self::summary::{Extent, Summary, TensorInfo};
+pub use self::pipeline::Converted;
+#[cfg(feature = "cli")]
+pub use self::pipeline::OPSETS;
+pub use self::summary::{CutLayer, CutReason, Extent, FixedAxis, Summary, TensorInfo, VariantChoice};

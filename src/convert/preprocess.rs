@@ -62,7 +62,8 @@ pub fn build<'g>(g: &'g Builder, name: &str, shape: &[Dim], options: &Preprocess
             Values::Array(array) => array.clone(),
             Values::File(path) => read_mean(path)?,
         };
-        let (dims, data) = (numpy::dims_of(&mean), numpy::data_of(&mean));
+        let dims = numpy::dims_of(&mean);
+        let data = numpy::data_of(&mean);
         x = x - match dims[..] {
             [] | [_] | [_, 1, 1] | [1, _, 1, 1] => per_channel("mean", &data.to_floats()?)?,
             [h, w] => cropped(g, shape, Tensor::new(DType::FLOAT, vec![1, h, w], data), &described)?,
@@ -85,7 +86,9 @@ fn cropped<'g>(g: &'g Builder, shape: &[Dim], mean: Tensor, described: &str) -> 
         ));
     }
     let cuts = [1, 2].map(|axis| {
-        let start = (Dim::from(mean.dims[axis]) - &shape[axis + 1]).div_floor(2);
+        // For a larger input the cut then comes out too small, and stops the engine. From a negative start it
+        // could come out as one pixel, which would be subtracted everywhere.
+        let start = (Dim::from(mean.dims[axis]) - &shape[axis + 1]).at_least(0).div_floor(2);
         (axis, start.clone(), start + &shape[axis + 1])
     });
     Ok(g.named_constant("mean", mean).crop(&cuts))

@@ -54,6 +54,14 @@ impl Dim {
         }
     }
 
+    /// Whether it is neither a number nor the name of an axis.
+    pub fn is_formula(&self) -> bool {
+        match self.atoms().next() {
+            Some(atom @ Atom::Named(_)) => *self != Self::from(atom.clone()),
+            other => other.is_some(),
+        }
+    }
+
     pub fn all_known(dims: &[Dim]) -> Option<Vec<i64>> {
         dims.iter().map(Self::known).collect()
     }

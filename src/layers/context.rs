@@ -4,55 +4,19 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{Grid, Supply};
+use super::{Grid, NetLayer, Parameters, Settings, Supply, WholeNet};
 use crate::Result;
 use crate::caffe::Phase;
 use crate::caffe::proto::LayerParameter;
+use crate::caffe::text::Parameter;
 use crate::graph::{Builder, Dim, Var};
 use crate::words::list;
-
-/// A fork that changes a stock layer without leaving a trace in the files.
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub enum Dialect {
-    /// FaceBoxes: PriorBox repeats its boxes of size 32 and 64.
-    Faceboxes,
-    /// OpenVINO's Caffe: Interp multiplies the size by the zoom, and PriorBox keeps fractional sizes.
-    Openvino,
-    /// darknet2caffe: Pooling gives one more row and column when kernel minus stride is odd.
-    Darknet,
-}
-
-/// What Faster R-CNN's Python proposal layer takes from its configuration instead of the prototxt.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ProposalOptions {
-    /// How many of the best boxes enter suppression.
-    pub pre_nms: u32,
-    /// How many boxes leave it.
-    pub post_nms: u32,
-    /// The overlap above which a box is suppressed.
-    pub nms_threshold: f32,
-    /// The shortest side of a box, in pixels of the original image.
-    pub min_size: f32,
-}
-
-/// py-faster-rcnn's values for testing.
-impl Default for ProposalOptions {
-    fn default() -> Self {
-        Self { pre_nms: 6000, post_nms: 300, nms_threshold: 0.7, min_size: 16.0 }
-    }
-}
-
-/// The options that layers heed.
-pub struct Settings {
-    pub phase: Phase,
-    pub dialect: Option<Dialect>,
-    pub proposal: ProposalOptions,
-}
 
 pub struct Layer<'g> {
     pub g: &'g Builder,
     pub proto: &'g LayerParameter,
+    /// Its blocks, as the variant at hand reads them.
+    pub parameters: Cell<Parameters<'g>>,
     pub bottoms: Vec<Var<'g>>,
     pub settings: &'g Settings,
     pub supply: Supply<'g>,
@@ -62,6 +26,14 @@ pub struct Layer<'g> {
     pub top_grid: Cell<Option<Grid>>,
     /// What the user should know about how the layer was read.
     pub notes: RefCell<Vec<String>>,
+    pub net: &'g WholeNet<'g>,
+    /// Its place in `net`, and for each bottom that of the layer which wrote it.
+    pub index: usize,
+    pub writers: Vec<usize>,
+    /// Whether Caffe gives the first top the first bottom's memory.
+    pub is_in_place: bool,
+    /// Whether neither the user nor a marker has settled the variant.
+    pub is_guess: Cell<bool>,
 }
 
 impl<'g> Layer<'g> {
@@ -74,8 +46,20 @@ impl<'g> Layer<'g> {
         self.proto.phase.map_or(self.settings.phase, |_| self.proto.phase().into()) == Phase::Train
     }
 
-    pub fn speaks(&self, dialect: Dialect) -> bool {
-        self.settings.dialect == Some(dialect)
+    /// One of the messages that the variant's row lists. It has its defaults if the prototxt leaves it out, or if
+    /// the row does not list it, so one function can serve the forks that only add fields.
+    pub fn param<M: Parameter>(&self) -> M {
+        self.parameters.get().all().next().unwrap_or_default()
+    }
+
+    /// The layer as it is written and stored.
+    pub fn itself(&self) -> &'g NetLayer<'g> {
+        &self.net.layers[self.index]
+    }
+
+    /// The layer that last wrote a bottom.
+    pub fn writer(&self, bottom: usize) -> &'g NetLayer<'g> {
+        &self.net.layers[self.writers[bottom]]
     }
 
     pub fn note(&self, note: impl Into<String>) {
@@ -110,7 +94,8 @@ impl<'g> Layer<'g> {
 
     /// An axis of the first bottom, given in `field`, counted from the front.
     pub fn axis(&self, field: &str, axis: impl Into<i64>) -> Result<usize> {
-        let (axis, rank) = (axis.into(), self.x().rank() as i64);
+        let axis = axis.into();
+        let rank = self.x().rank() as i64;
         ensure!((-rank..rank).contains(&axis), "`{field}` {axis} is outside the axes of {}", self.describe(0));
         Ok(axis.rem_euclid(rank) as usize)
     }

@@ -2,6 +2,27 @@
 
 use crate::graph::Window;
 
+/// The types whose pixels HED's Caffe could trace, besides those that report a window. It skipped in-place layers.
+const TRACED_BY_HED: &[&str] = &[
+    "AbsVal",
+    "BNLL",
+    "Concat",
+    "Dropout",
+    "Eltwise",
+    "Exp",
+    "LRN",
+    "MVN",
+    "Power",
+    "PReLU",
+    "ReLU",
+    "Sigmoid",
+    "Slice",
+    "Softmax",
+    "Split",
+    "TanH",
+    "Threshold",
+];
+
 /// Pixel `i` of an axis lies at `scale × i + offset` in the origin.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Grid {
@@ -9,13 +30,28 @@ pub struct Grid {
     origin: usize,
     scale: [f64; 2],
     offset: [f64; 2],
-    /// Whether a convolution on the way was padded by more than its kernel, which is the mark of HED.
+    /// Whether a convolution on the way was padded by more than its kernel, as in HED.
     pub is_overpadded: bool,
+    /// The index of the last layer on the way that HED's Caffe could not trace.
+    last_untraced: Option<usize>,
 }
 
 impl Grid {
     pub fn new(origin: usize) -> Self {
-        Self { origin, scale: [1.0; 2], offset: [0.0; 2], is_overpadded: false }
+        Self { origin, scale: [1.0; 2], offset: [0.0; 2], is_overpadded: false, last_untraced: None }
+    }
+
+    /// After the layer at `index`, which leaves each pixel where it is.
+    pub fn past(mut self, index: usize, layer_type: &str, is_in_place: bool) -> Self {
+        if !is_in_place && !TRACED_BY_HED.contains(&layer_type) {
+            self.last_untraced = Some(index);
+        }
+        self
+    }
+
+    /// Whether HED's Caffe could trace both back to the blob where their ways part.
+    pub fn is_traceable_with(&self, other: &Grid) -> bool {
+        self.last_untraced == other.last_untraced
     }
 
     /// The middle of the first window, in input pixels.
@@ -25,7 +61,9 @@ impl Grid {
 
     /// After a convolution or pooling over two axes.
     pub fn through(mut self, window: &Window) -> Option<Self> {
-        (window.kernel.len() == 2).then_some(())?;
+        if window.kernel.len() != 2 {
+            return None;
+        }
         for axis in 0..2 {
             self.offset[axis] += self.scale[axis] * Self::centre(window, axis);
             self.scale[axis] *= window.stride[axis] as f64;
@@ -36,7 +74,9 @@ impl Grid {
 
     /// After a deconvolution over two axes.
     pub fn back_through(mut self, window: &Window) -> Option<Self> {
-        (window.kernel.len() == 2).then_some(())?;
+        if window.kernel.len() != 2 {
+            return None;
+        }
         for axis in 0..2 {
             self.scale[axis] /= window.stride[axis] as f64;
             self.offset[axis] -= self.scale[axis] * Self::centre(window, axis);

@@ -1,42 +1,35 @@
-//! What each Caffe layer computes, written once, as ONNX nodes. A layer is one function and one row of the table.
+//! What each Caffe layer computes, written once, as ONNX nodes.
+//!
+//! One fork's version of a layer type is a variant: a function, and a row in its family's table.
 
-mod activation;
-mod arg_max;
-mod batch_norm;
-mod concat;
-mod constant;
+mod backbone;
 mod context;
-mod conv;
-mod crop;
-mod ctc;
 mod detection;
-mod eltwise;
 mod grid;
-mod inner_product;
-mod normalize;
-mod permute;
-mod pooling;
+mod normalization;
+mod parameters;
 mod python;
 mod rcnn;
-mod recurrent;
-mod reduction;
-mod reshape;
-mod resize;
-mod scale;
-mod select;
-mod slice;
+mod segmentation;
+mod sequence;
+mod settings;
+mod stock;
 mod table;
+mod training;
+mod vendor;
 mod weights;
+mod whole_net;
 
-pub use self::context::{Dialect, Layer, ProposalOptions, Settings, agree};
+pub use self::context::{Layer, agree};
 pub use self::grid::Grid;
-pub use self::table::{LayerType, layer_types, lookup, type_name};
+pub use self::parameters::Parameters;
+pub use self::settings::{ProposalOptions, Settings};
+pub use self::table::variant::{Strength, Trait, Variant};
+pub use self::table::{
+    Dialect, LayerType, bad_fields, layer_families, layer_types, type_name, type_names, variants_of,
+};
 pub use self::weights::{Shared, Supply};
+pub use self::whole_net::{NetLayer, WholeNet};
 
 /// The values of a layer's tops.
 type Tops<'g> = crate::Result<Vec<crate::graph::Var<'g>>>;
-
-/// A layer's parameter message, which has its defaults if the prototxt leaves it out.
-fn param<P: Clone + Default>(message: &Option<Box<P>>) -> P {
-    message.as_deref().cloned().unwrap_or_default()
-}

@@ -1,6 +1,6 @@
-//! What the well-known Python layers share, and ENet's spatial dropout.
+//! What the well-known Python layers share.
 
-use super::{Layer, Tops, param};
+use super::Layer;
 use crate::Result;
 
 /// A `param_str`: keys with one value or a list each, in YAML or as a Python dictionary.
@@ -9,7 +9,8 @@ pub struct Arguments(Vec<(String, Vec<String>)>);
 impl Arguments {
     /// Fails on a key outside `known`, since it would mean that the class has been changed.
     pub fn parse(layer: &Layer, known: &[&str]) -> Result<Self> {
-        let text = param(&layer.proto.python_param).param_str().replace("!!python/tuple", "").replace(':', " : ");
+        let text = layer.proto.python_param.as_ref().map_or("", |python| python.param_str());
+        let text = text.replace("!!python/tuple", "").replace(':', " : ");
         let is_separator = |c: char| c.is_whitespace() || "{}[](),'\"".contains(c);
         let mut words = text.split(is_separator).filter(|word| !["", "-"].contains(word)).peekable();
         let mut entries: Vec<(String, Vec<String>)> = Vec::new();
@@ -25,7 +26,7 @@ impl Arguments {
         Ok(Self(entries))
     }
 
-    fn words(&self, key: &str) -> Option<&[String]> {
+    pub fn words(&self, key: &str) -> Option<&[String]> {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, words)| &words[..])
     }
 
@@ -40,13 +41,4 @@ impl Arguments {
             _ => bail!("`param_str` must give one number for {key}"),
         }
     }
-}
-
-pub fn spatial_dropout<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let arguments = Arguments::parse(layer, &["phase", "p"])?;
-    if arguments.words("phase").is_none_or(|phase| phase != ["TEST"]) {
-        return Err(error!("this dropout stays random, so no graph can equal it")
-            .remedy("set the phase in `param_str` to TEST"));
-    }
-    Ok(vec![layer.x() * (1.0 - arguments.number("p")?).recip()])
 }

@@ -20,7 +20,7 @@ pub type Shared = RefCell<FxHashMap<String, ValueId>>;
 /// The blobs that there are for one layer.
 pub struct Supply<'a> {
     /// By index. One that the user supplies may leave gaps before it.
-    pub blobs: Vec<Option<Blob>>,
+    pub blobs: &'a [Option<Blob>],
     /// Whether the caffemodel has the layer.
     pub is_stored: bool,
     /// `None` if only shapes are wanted, for which zeros will do.
@@ -33,11 +33,6 @@ pub struct Supply<'a> {
 impl<'g> Layer<'g> {
     pub fn blob_count(&self) -> usize {
         self.supply.blobs.len()
-    }
-
-    /// The number of values in a blob that may not have been taken yet.
-    pub fn blob_len(&self, index: usize) -> Option<u64> {
-        Some(self.supply.blobs.get(index)?.as_ref()?.data.len() / 4)
     }
 
     pub fn wants_only_shapes(&self) -> bool {
@@ -57,12 +52,14 @@ impl<'g> Layer<'g> {
             Some(Some(blob)) => Ok(self.checked(blob, index, role, dims)?),
             _ => self.filled(index, role, dims, filler),
         };
-        let taken =
-            found.as_ref().map_or_else(|_| Blob::missing(dims.to_vec()), |data| Blob::new(dims.to_vec(), data.clone()));
-        self.supply.taken.borrow_mut().push(taken);
-        let data =
-            if self.wants_only_shapes() { found.unwrap_or_else(|_| Data::filled(0.0, count as u64)) } else { found? };
-        Ok(data)
+        self.supply.taken.borrow_mut().push(match &found {
+            Ok(data) => Blob::new(dims.to_vec(), data.clone()),
+            Err(_) => Blob::missing(dims.to_vec()),
+        });
+        if found.is_err() && self.wants_only_shapes() {
+            return Ok(Data::filled(0.0, count as u64));
+        }
+        found
     }
 
     /// The next blob as a constant.
@@ -103,7 +100,8 @@ impl<'g> Layer<'g> {
     }
 
     fn filled(&self, index: usize, role: &str, dims: &[i64], filler: Option<&FillerParameter>) -> Result<Data> {
-        let (name, file) = (self.proto.name(), self.file_name());
+        let name = self.proto.name();
+        let file = self.file_name();
         let supply_it = || format!("supply the blob with --set-weight {name}:{index}=FILE.npy");
         if self.supply.file.is_some_and(|file| file.source.len() == 0) && self.blob_count() == 0 {
             return Err(error!("it needs weights, but {file} is empty").remedy("download or copy the file again"));
@@ -130,7 +128,8 @@ impl<'g> Layer<'g> {
 
     /// Fails if blobs are left over: the layer that was trained was then another than the one we built.
     pub fn check_all_taken(&self) -> Result<()> {
-        let (taken, given) = (self.supply.taken.borrow().len(), self.blob_count());
+        let taken = self.supply.taken.borrow().len();
+        let given = self.blob_count();
         if taken < given {
             return Err(error!("it has {}, but the weights have {given} for it", count(taken, "blob"))
                 .remedy("use the prototxt that these weights were trained with; a fork's layer needs --layer"));

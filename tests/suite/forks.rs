@@ -43,31 +43,6 @@ fn opencvs_priors_have_their_own_sizes_and_offsets_and_are_clipped() {
 }
 
 #[test]
-fn the_shape_error_of_a_wrong_reading_suggests_the_dialect() {
-    let join = "layer { name: 'sum' type: 'Eltwise' bottom: 'x' bottom: 'b' top: 'y' }";
-    let pool = |top: &str, stride| {
-        format!(
-            "layer {{ name: 'p' type: 'Pooling' bottom: 'x' top: '{top}' pooling_param {{ kernel_size: 2 stride: {stride} }} }}"
-        )
-    };
-    let zoom = "layer { name: 'z' type: 'Interp' bottom: 'a' top: 'b' interp_param { zoom_factor: 2 } }";
-    let scratch = Scratch::new();
-    assert_mentions(
-        &scratch.net(&after_input(&[1, 1, 4, 4], &(pool("a", 2) + zoom + join)), &[]).refusal(""),
-        &["--dialect openvino"],
-    );
-    assert_mentions(
-        &scratch.net(&after_input(&[1, 1, 2, 2], &(pool("b", 1) + join)), &[]).refusal(""),
-        &["--dialect darknet"],
-    );
-    let x = array(&[1, 1, 2, 2], &[4.0, 1.0, 3.0, 2.0]);
-    assert_close(
-        &scratch.results("--dialect darknet --outputs b", &[("x", &x)])["b"],
-        &array(&[1, 1, 2, 2], &[4.0, 2.0, 3.0, 2.0]),
-    );
-}
-
-#[test]
 fn heds_crop_and_auto_crop_undo_the_padding() {
     let (scratch, x) = (Scratch::new(), noise(&[1, 1, 4, 5]));
     for kind in ["Crop", "AutoCrop"] {
@@ -76,7 +51,7 @@ fn heds_crop_and_auto_crop_undo_the_padding() {
              layer {{ name: 'crop' type: '{kind}' bottom: 'c' bottom: 'x' top: 'y' }}"
         );
         scratch.net(&after_input(x.shape(), &layers), &[("c", &[array(&[1, 1, 1, 1], &[1.0])])]);
-        assert_eq!(scratch.convert("").unwrap().notes.concat().contains("HED"), kind == "Crop");
+        assert_eq!(scratch.convert("").unwrap().to_string().contains("HED"), kind == "Crop");
         assert_close(&scratch.results("", &[("x", &x)])["y"], &x);
     }
 }

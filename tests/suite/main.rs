@@ -1,6 +1,8 @@
 //! The tests that go through the public API and the command. They are one binary, which links the engine once.
 
+mod advice;
 mod command;
+mod dynamic;
 mod files;
 mod forks;
 mod interfaces;
@@ -11,4 +13,6 @@ mod reading;
 mod recorded;
 mod rewrite;
 mod support;
+mod training_files;
+mod variants;
 mod verify;

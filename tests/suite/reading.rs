@@ -22,7 +22,7 @@ fn a_forks_data_layer_is_an_input_and_its_label_is_dropped() {
     assert_mentions(&scratch.net(&text, &[("fc", &[noise(&[1, 2])])]).refusal(""), &["feed", "--input-shape x="]);
     let summary = scratch.convert("--input-shape 1,2").unwrap();
     assert_eq!((names(&summary.inputs), names(&summary.outputs)), (vec!["x"], vec!["y"]));
-    assert_mentions(&summary.notes[0], &["--mean 104,117 --scale 0.5"]);
+    assert_mentions(&summary.notes.concat(), &["--mean 104,117 --scale 0.5"]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::PathBuf;
 
-use caffe2onnx::ndarray::{ArrayD, Axis};
+use caffe2onnx::ndarray::{ArrayD, ArrayViewD, Axis};
 use caffe2onnx::{Net, Options};
 use rayon::prelude::*;
 use serde_json::Value;
@@ -17,9 +17,18 @@ struct Case {
     spec: Value,
 }
 
+/// The cases that convert.
 fn cases(suites: &[&str]) -> Vec<Case> {
+    all_cases(suites).into_iter().filter(|case| case.spec.get("refusal").is_none()).collect()
+}
+
+fn all_cases(suites: &[&str]) -> Vec<Case> {
     let folders = suites.iter().flat_map(|suite| fs::read_dir(format!("tests/cases/{suite}")).unwrap());
     let mut folders: Vec<_> = folders.map(|entry| entry.unwrap().path()).collect();
+    // `CASES=pooling cargo test recorded` tries only the cases with that in their names.
+    if let Ok(part) = std::env::var("CASES") {
+        folders.retain(|folder| part.split(',').any(|part| folder.to_string_lossy().contains(part)));
+    }
     folders.sort();
     let case = |folder: PathBuf| {
         let spec = serde_json::from_slice(&fs::read(folder.join("case.json")).unwrap()).unwrap();
@@ -57,7 +66,12 @@ impl Case {
             if self.words("detections").contains(name) {
                 let found = |rows: &ArrayD<f32>| (0..rows.shape()[2]).filter(|&row| rows[[0, 0, row, 2]] > 0.0).count();
                 let (rows, padding) = got[name].view().split_at(Axis(2), found(&got[name]));
-                compare(rows, wanted.view().split_at(Axis(2), found(wanted)).0, tolerance)?;
+                let wanted = wanted.view().split_at(Axis(2), found(wanted)).0;
+                if self.words("unordered").contains(name) {
+                    compare(by_score(rows).view(), by_score(wanted).view(), tolerance)?;
+                } else {
+                    compare(rows, wanted, tolerance)?;
+                }
                 padding.iter().all(|&value| value == 0.0).then_some(()).ok_or("the padding is not zero")?;
             } else {
                 compare(got[name].view(), wanted.view(), tolerance).map_err(|how| format!("{name}: {how}"))?;
@@ -67,9 +81,15 @@ impl Case {
     }
 }
 
+fn by_score(rows: ArrayViewD<f32>) -> ArrayD<f32> {
+    let mut order: Vec<usize> = (0..rows.shape()[2]).collect();
+    order.sort_by(|&a, &b| rows[[0, 0, a, 2]].total_cmp(&rows[[0, 0, b, 2]]));
+    rows.select(Axis(2), &order)
+}
+
 /// Runs `check` on every case, and reports all that fail.
 fn for_all(cases: Vec<Case>, check: impl Fn(&Case) -> Result<(), String> + Sync) {
-    assert!(!cases.is_empty());
+    assert!(!cases.is_empty() || std::env::var("CASES").is_ok());
     let failures: Vec<_> =
         cases.par_iter().filter_map(|case| check(case).err().map(|why| format!("{}: {why}", case.name))).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
@@ -87,7 +107,7 @@ fn equals_caffe(suites: &[&str], key: &str, extra: &str) {
     });
 }
 
-const NETS: [&str; 3] = ["layers", "forks", "own"];
+const NETS: [&str; 5] = ["layers", "forks", "own", "reports", "tail"];
 
 #[test]
 fn every_layer_equals_caffe() {
@@ -114,7 +134,8 @@ fn a_forward_pass_equals_caffe() {
     for_all(cases(&NETS), |case| {
         let ([prototxt, caffemodel], inputs) = (case.files(), case.arrays("inputs", 0));
         let inputs: Vec<_> = inputs.iter().map(|(name, array)| (name.as_str(), array.view())).collect();
-        let outputs = Net::open(prototxt, caffemodel).and_then(|net| net.forward(&inputs, &[]));
+        let outputs =
+            Net::open_with(prototxt, caffemodel, options(case.words("args"))).and_then(|net| net.forward(&inputs, &[]));
         case.check(0, &outputs.map_err(|error| error.to_string())?.into_iter().collect())
     });
 }
@@ -155,7 +176,7 @@ fn an_edit_reaches_every_way_of_storing_a_blob() {
 #[test]
 fn broken_files_are_refused_with_these_messages() {
     let (scratch, mut messages) = (Scratch::new(), String::new());
-    for case in cases(&["refusals"]) {
+    for case in all_cases(&["refusals", "reports"]).into_iter().filter(|case| case.spec.get("refusal").is_some()) {
         scratch.write("net.onnx", "earlier");
         let message = case.convert(&scratch, &options(case.words("args"))).unwrap_err().to_string();
         let message = message.replace(&format!("{}/", case.folder.display()), "");

@@ -1,103 +1,132 @@
-//! Binds a tree to the schema: encodes the fields that fit for prost to decode, and lists those that do not.
+//! Binds a tree to a schema: encodes the fields that fit for prost to decode, and lists those that do not.
 
 use prost::encoding::{WireType, encode_key};
 
+use super::error::TextError;
 use super::harmless::is_harmless;
-use super::{Fault, Field, Value};
+use super::parser::{Field, Value};
+use super::schema::{Kind, Parameter, Schema, Slot};
+use crate::ErrorKind;
 use crate::files::wire::{put_bytes, put_integer};
-use crate::words::{did_you_mean, join, name_from_bytes};
-
-/// A message of `proto/caffe.proto`.
-pub struct Schema {
-    name: &'static str,
-    fields: &'static [Slot],
-}
-
-struct Slot {
-    name: &'static str,
-    number: u32,
-    repeated: bool,
-    kind: Kind,
-}
-
-enum Kind {
-    Bool,
-    Int32,
-    Int64,
-    Uint32,
-    Float,
-    Double,
-    String,
-    Enum(&'static [(&'static str, i32)]),
-    Message(&'static Schema),
-}
-
-/// One `Schema` per message, from `build.rs`.
-#[allow(non_upper_case_globals)]
-pub mod tables {
-    use super::{Kind, Schema, Slot};
-    include!(concat!(env!("OUT_DIR"), "/caffe_tables.rs"));
-}
+use crate::words::{is_slip_for, name_from_bytes};
 
 /// A field that the schema lacks, or whose value does not fit. It matters only if its layer is used.
-#[derive(Clone, Debug)]
-pub struct Misfit {
-    pub field: String,
+#[derive(Clone)]
+pub struct BadField {
+    pub name: String,
     /// The field that holds it.
     pub parent: String,
-    pub fault: Fault,
+    offset: usize,
+    complaint: Complaint,
 }
 
-/// The message that `fields`, the contents of `parent`, spell out.
-pub fn bind<M: prost::Message + Default>(
-    schema: &Schema,
-    parent: &str,
-    fields: &[Field],
-    misfits: &mut Vec<Misfit>,
-) -> Result<M, Fault> {
-    let mut bytes = Vec::with_capacity(128);
-    encode(schema, parent, fields, &mut bytes, misfits);
-    M::decode(&bytes[..]).map_err(|error| Fault { offset: fields[0].offset, error: error!("{error}") })
+#[derive(Clone)]
+pub enum Complaint {
+    /// With the message that lacks it.
+    Unknown(&'static Schema),
+    /// It is a block that the layer's type does not read.
+    Foreign,
+    GivenTwice,
+    Value {
+        found: String,
+        wanted: String,
+    },
 }
 
-fn encode(schema: &Schema, parent: &str, fields: &[Field], out: &mut Vec<u8>, misfits: &mut Vec<Misfit>) {
-    let mut seen: Vec<&Field> = Vec::new();
-    for field in fields {
-        let Field { name, offset, value } = field;
-        let fault = match schema.fields.iter().find(|slot| slot.name == *name) {
-            None if is_harmless(schema.name, name) => continue,
-            None => {
-                let near = did_you_mean(name, schema.fields.iter().map(|slot| slot.name));
-                let remedy = format!("{near}If it cannot change the result, pass --ignore-field {name}");
-                Fault::new(*offset, format!("unknown field `{name}` in `{parent}`"), remedy)
+impl BadField {
+    pub fn new(field: &Field, parent: &str, complaint: Complaint) -> Self {
+        Self { name: field.name.to_string(), parent: parent.to_owned(), offset: field.offset, complaint }
+    }
+
+    pub fn error(&self) -> TextError {
+        let Self { name, parent, offset, complaint } = self;
+        let ignore = format!("it cannot change the result, pass --ignore-field {name}");
+        let (cause, remedy, kind) = match complaint {
+            Complaint::Unknown(schema) => {
+                let remedy = match schema.fields.iter().find(|slot| is_slip_for(name, slot.name)) {
+                    Some(slot) => format!("did you mean `{}`? Correct it or, if {ignore}", slot.name),
+                    None => format!("it may be a fork's: supply the layer with --layer or, if {ignore}"),
+                };
+                (format!("unknown field `{name}` in `{parent}`"), remedy, ErrorKind::Unsupported)
             }
-            Some(slot) => match seen.iter().find(|earlier| earlier.name == *name) {
-                Some(earlier) if earlier.value == *value => continue,
-                Some(_) => Fault::new(*offset, format!("`{name}` is given twice, differently"), "keep one of them"),
-                None => {
-                    seen.extend((!slot.repeated).then_some(field));
-                    if encode_value(slot, value, out, misfits).is_some() {
-                        continue;
-                    }
-                    let found = match value {
-                        Value::Word(word) => format!("{word:.40}"),
-                        Value::Text(bytes) => format!("\"{:.40}\"", name_from_bytes(bytes)),
-                        Value::Message(_) => "a block".into(),
-                    };
-                    Fault::new(*offset, format!("`{name}` cannot be {found}"), format!("give {}", slot.kind.wanted()))
-                }
-            },
+            Complaint::Foreign => (
+                format!("no known layer of this type reads `{name}`, so it may be another fork's layer"),
+                format!("give it the type that reads this block, supply it with --layer or, if {ignore}"),
+                ErrorKind::Unsupported,
+            ),
+            Complaint::GivenTwice => {
+                (format!("`{name}` is given twice, differently"), "keep one of them".into(), ErrorKind::Invalid)
+            }
+            Complaint::Value { found, wanted } => {
+                (format!("`{name}` cannot be {found}"), format!("give {wanted}"), ErrorKind::Invalid)
+            }
         };
-        misfits.push(Misfit { field: name.to_string(), parent: parent.to_owned(), fault });
+        TextError { offset: *offset, error: crate::Error::new(cause).remedy(remedy).with_kind(kind) }
     }
 }
 
-fn encode_value(slot: &Slot, value: &Value, out: &mut Vec<u8>, misfits: &mut Vec<Misfit>) -> Option<()> {
+/// The message that `fields`, the contents of `parent`, spell out. Those that do not fit go to `bad` instead.
+pub fn bind<'a, M: Parameter>(
+    parent: &str,
+    fields: impl IntoIterator<Item = &'a Field<'a>>,
+    bad: &mut Vec<BadField>,
+) -> M {
+    let mut bytes = Vec::with_capacity(128);
+    encode(M::SCHEMA, parent, fields, &mut bytes, bad);
+    M::decode(&bytes[..]).expect("the bytes were encoded by the message's own schema")
+}
+
+/// Adds to `bad` the fields that [`bind`] would leave out.
+pub fn check<'a>(
+    schema: &'static Schema,
+    parent: &str,
+    fields: impl IntoIterator<Item = &'a Field<'a>>,
+    bad: &mut Vec<BadField>,
+) {
+    encode(schema, parent, fields, &mut Vec::with_capacity(128), bad);
+}
+
+fn encode<'a>(
+    schema: &'static Schema,
+    parent: &str,
+    fields: impl IntoIterator<Item = &'a Field<'a>>,
+    out: &mut Vec<u8>,
+    bad: &mut Vec<BadField>,
+) {
+    let mut singular: Vec<&Field> = Vec::new();
+    for field in fields {
+        let Some(slot) = schema.slot(&field.name) else {
+            if !is_harmless(schema.name, &field.name) {
+                bad.push(BadField::new(field, parent, Complaint::Unknown(schema)));
+            }
+            continue;
+        };
+        if let Some(earlier) = singular.iter().find(|earlier| earlier.name == field.name) {
+            if earlier.value != field.value {
+                bad.push(BadField::new(field, parent, Complaint::GivenTwice));
+            }
+            continue;
+        }
+        if !slot.repeated {
+            singular.push(field);
+        }
+        if encode_value(slot, &field.value, out, bad).is_none() {
+            let found = match &field.value {
+                Value::Word(word) => format!("{word:.40}"),
+                Value::Text(bytes) => format!("\"{:.40}\"", name_from_bytes(bytes)),
+                Value::Message(_) => "a block".into(),
+            };
+            bad.push(BadField::new(field, parent, Complaint::Value { found, wanted: slot.kind.wanted() }));
+        }
+    }
+}
+
+fn encode_value(slot: &Slot, value: &Value, out: &mut Vec<u8>, bad: &mut Vec<BadField>) -> Option<()> {
     let number = slot.number;
     match (&slot.kind, value) {
         (Kind::Message(schema), Value::Message(fields)) => {
             let mut inner = Vec::new();
-            encode(schema, slot.name, fields, &mut inner, misfits);
+            encode(schema, slot.name, fields, &mut inner, bad);
             put_bytes(number, &inner, out);
         }
         (Kind::String, Value::Text(bytes)) => put_bytes(number, name_from_bytes(bytes).as_bytes(), out),
@@ -126,20 +155,6 @@ fn encode_value(slot: &Slot, value: &Value, out: &mut Vec<u8>, misfits: &mut Vec
         _ => return None,
     }
     Some(())
-}
-
-impl Kind {
-    fn wanted(&self) -> String {
-        match self {
-            Self::Bool => "true or false".into(),
-            Self::Int32 | Self::Int64 => "a whole number".into(),
-            Self::Uint32 => "a whole number from 0 to 4294967295".into(),
-            Self::Float | Self::Double => "a number".into(),
-            Self::String => "a string in quotes".into(),
-            Self::Enum(values) => format!("one of {}, without quotes", join(values.iter().map(|value| value.0), ", ")),
-            Self::Message(_) => "a block in braces".into(),
-        }
-    }
 }
 
 /// Decimal, `0x` hexadecimal or `0` octal.

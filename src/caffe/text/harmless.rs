@@ -1,6 +1,7 @@
 //! Fields outside our schema that cannot change what a net computes at inference.
 
-/// Choices of back end or precision, and diagnostics, in whatever message a fork puts them.
+/// Choices of back end, and diagnostics, in whatever message a fork puts them. Where an engine brings a layer of
+/// its own, as Intel's does for BatchNorm, that layer's row has it as a marker.
 const ANYWHERE: &[&str] = &["engine", "debug_info"];
 
 /// By message. Fillers matter only when weights are missing, and then only the two types that we know.
@@ -32,6 +33,7 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
             "contrastive_loss_param",
             "hinge_loss_param",
             "infogain_loss_param",
+            "hdf5_data_param",
             "hdf5_output_param",
             "forward_type",
             "backward_type",
@@ -43,7 +45,6 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
     ("ParamSpec", &["lr_mult", "decay_mult"]),
     ("BlobProto", &["diff", "double_diff"]),
     ("BatchNormParameter", &["update_global_stats"]),
-    ("ConcatParameter", &["per_fla_fuse"]),
     ("ConvolutionParameter", &["conv_algorithm", "conv_algos_override", "cudnn_convolution_algo_seeker"]),
     ("DropoutParameter", &["random_seed"]),
     ("DetectionOutputParameter", &["save_output_param", "visualize", "visualize_threshold", "save_file"]),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Fault;
+use super::error::TextError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -25,7 +25,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The next token and its offset.
-    pub fn next(&mut self) -> Result<(usize, Token<'a>), Fault> {
+    pub fn next(&mut self) -> Result<(usize, Token<'a>), TextError> {
         self.skip_blanks();
         let start = self.position;
         let token = match self.text.get(start) {
@@ -62,7 +62,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    fn stray(&self) -> Fault {
+    fn stray(&self) -> TextError {
         let found = self.char_here().unwrap_or(char::REPLACEMENT_CHARACTER);
         let remedy = match found {
             '“' | '”' | '‘' | '’' => "use plain quotes: \"",
@@ -70,7 +70,7 @@ impl<'a> Lexer<'a> {
             '=' | '：' => "write `name: value`, with a plain colon",
             _ => "remove it, or put it inside quotes or a # comment",
         };
-        Fault::new(self.position, format!("unexpected character `{found}`"), remedy)
+        TextError::new(self.position, format!("unexpected character `{found}`"), remedy)
     }
 
     fn word(&mut self) -> &'a str {
@@ -86,7 +86,7 @@ impl<'a> Lexer<'a> {
         std::str::from_utf8(&self.text[start..self.position]).unwrap_or_default()
     }
 
-    fn string(&mut self, quote: u8) -> Result<Cow<'a, [u8]>, Fault> {
+    fn string(&mut self, quote: u8) -> Result<Cow<'a, [u8]>, TextError> {
         let start = self.position;
         let mut bytes = Cow::Borrowed(&[][..]);
         self.position += 1;
@@ -102,7 +102,13 @@ impl<'a> Lexer<'a> {
             match rest.get(plain.len()) {
                 Some(b'\\') => self.escape(bytes.to_mut()),
                 Some(&byte) if byte == quote => return Ok(bytes),
-                _ => return Err(Fault::new(start, "this string is not closed on its line", "add the closing quote")),
+                _ => {
+                    return Err(TextError::new(
+                        start,
+                        "this string is not closed on its line",
+                        "add the closing quote",
+                    ));
+                }
             }
         }
     }

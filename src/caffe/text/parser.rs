@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Fault;
+use super::error::TextError;
 use super::lexer::{Lexer, Token};
 
 /// Real files nest five deep.
@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 64;
 /// `name: value` or `name { … }`. A list gives one field per item.
 #[derive(Clone, Debug)]
 pub struct Field<'a> {
-    pub name: &'a str,
+    pub name: Cow<'a, str>,
     pub offset: usize,
     pub value: Value<'a>,
 }
@@ -41,7 +41,24 @@ impl<'a> Field<'a> {
     }
 }
 
-impl Value<'_> {
+impl Field<'_> {
+    /// The same, free of the text that it was parsed from.
+    pub fn into_owned(self) -> Field<'static> {
+        let value = match self.value {
+            Value::Word(word) => Value::Word(word.into_owned().into()),
+            Value::Text(bytes) => Value::Text(bytes.into_owned().into()),
+            Value::Message(fields) => Value::Message(fields.into_iter().map(Field::into_owned).collect()),
+        };
+        Field { name: self.name.into_owned().into(), offset: self.offset, value }
+    }
+}
+
+impl<'a> Value<'a> {
+    /// A block's fields. A scalar has none.
+    pub fn fields(&self) -> &[Field<'a>] {
+        if let Self::Message(fields) = self { fields } else { &[] }
+    }
+
     /// A scalar's text, without quotes.
     pub fn scalar(&self) -> Option<String> {
         match self {
@@ -60,14 +77,14 @@ pub struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    pub fn new(text: &'a [u8], start: usize) -> Result<Self, Fault> {
+    pub fn new(text: &'a [u8], start: usize) -> Result<Self, TextError> {
         let mut lexer = Lexer::new(text, start);
         let (offset, token) = lexer.next()?;
         Ok(Self { lexer, offset, token })
     }
 
     /// The fields of the next top-level entry (several for a list), or `None` at the end.
-    pub fn next_entry(&mut self) -> Result<Option<Vec<Field<'a>>>, Fault> {
+    pub fn next_entry(&mut self) -> Result<Option<Vec<Field<'a>>>, TextError> {
         if self.token == Token::End {
             return Ok(None);
         }
@@ -76,13 +93,13 @@ impl<'a> Parser<'a> {
         Ok(Some(fields))
     }
 
-    fn advance(&mut self) -> Result<Token<'a>, Fault> {
+    fn advance(&mut self) -> Result<Token<'a>, TextError> {
         let (offset, token) = self.lexer.next()?;
         self.offset = offset;
         Ok(std::mem::replace(&mut self.token, token))
     }
 
-    fn take(&mut self, mark: u8) -> Result<bool, Fault> {
+    fn take(&mut self, mark: u8) -> Result<bool, TextError> {
         let found = matches!(self.token, Token::Mark(here) if here == mark);
         if found {
             self.advance()?;
@@ -90,7 +107,7 @@ impl<'a> Parser<'a> {
         Ok(found)
     }
 
-    fn expected(&self, what: &str) -> Fault {
+    fn expected(&self, what: &str) -> TextError {
         let found = match &self.token {
             Token::Word(word) => format!("`{word:.40}`"),
             Token::Text(_) => "a string".into(),
@@ -98,10 +115,10 @@ impl<'a> Parser<'a> {
             Token::End => "the end of the file".into(),
         };
         let remedy = "write fields as `name: value` or `name { … }`, and check that the braces pair up";
-        Fault::new(self.offset, format!("expected {what}, found {found}"), remedy)
+        TextError::new(self.offset, format!("expected {what}, found {found}"), remedy)
     }
 
-    fn field(&mut self, depth: usize, out: &mut Vec<Field<'a>>) -> Result<(), Fault> {
+    fn field(&mut self, depth: usize, out: &mut Vec<Field<'a>>) -> Result<(), TextError> {
         let offset = self.offset;
         let name = match self.token {
             Token::Word(word) if word.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') => word,
@@ -113,19 +130,19 @@ impl<'a> Parser<'a> {
         }
         if self.take(b'[')? {
             while !self.take(b']')? {
-                out.push(Field { name, offset, value: self.value(name, offset, depth)? });
+                out.push(Field { name: name.into(), offset, value: self.value(name, offset, depth)? });
                 if !self.take(b',')? && self.token != Token::Mark(b']') {
                     return Err(self.expected("`,` or `]`"));
                 }
             }
         } else {
-            out.push(Field { name, offset, value: self.value(name, offset, depth)? });
+            out.push(Field { name: name.into(), offset, value: self.value(name, offset, depth)? });
         }
         _ = self.take(b',')? || self.take(b';')?;
         Ok(())
     }
 
-    fn value(&mut self, name: &str, start: usize, depth: usize) -> Result<Value<'a>, Fault> {
+    fn value(&mut self, name: &str, start: usize, depth: usize) -> Result<Value<'a>, TextError> {
         let negative = self.take(b'-')?;
         match self.token {
             Token::Word(word) => {
@@ -146,15 +163,16 @@ impl<'a> Parser<'a> {
             Token::Mark(open @ (b'{' | b'<')) if !negative => {
                 if depth >= MAX_DEPTH {
                     let cause = format!("blocks are nested more than {MAX_DEPTH} deep");
-                    return Err(Fault::new(start, cause, "look for a missing `}` above"));
+                    return Err(TextError::new(start, cause, "look for a missing `}` above"));
                 }
                 self.advance()?;
-                let (close, mut fields) = (if open == b'{' { b'}' } else { b'>' }, Vec::new());
+                let close = if open == b'{' { b'}' } else { b'>' };
+                let mut fields = Vec::new();
                 while !self.take(close)? {
                     // No layer holds a layer, except in V0's `layers { layer { … } }`.
                     if self.token == Token::End || (name == "layer" && self.token == Token::Word("layer")) {
                         let remedy = format!("add the missing `{}`, or download the file again", char::from(close));
-                        return Err(Fault::new(start, format!("this `{name:.40}` block is never closed"), remedy));
+                        return Err(TextError::new(start, format!("this `{name:.40}` block is never closed"), remedy));
                     }
                     self.field(depth + 1, &mut fields)?;
                 }

@@ -124,13 +124,14 @@ impl Reader {
         }
         // The same order of preference as Caffe and NVCaffe have.
         let mut runs = if doubles.is_empty() { floats } else { doubles };
-        if let Some(raw) = raw.filter(|_| runs.is_empty()) {
+        let is_raw = raw.is_some() && runs.is_empty();
+        if let Some(raw) = raw.filter(|_| is_raw) {
             self.add_run(&mut runs, raw, nvcaffe_encoding(raw_type)?)?;
         }
         let decode =
             |run: &Run| Data::from_file(&self.wire.source, run.range.clone()).decoded(run.encoding, run.stride);
         let data = Data::joined(runs.iter().map(decode));
-        Ok(Blob { dims: padded_dims.map_or(dims, Vec::from), data, runs })
+        Ok(Blob { dims: padded_dims.map_or(dims, Vec::from), data, is_raw, runs })
     }
 
     fn add_run(&mut self, runs: &mut Vec<Run>, field: Field, encoding: Encoding) -> Result<()> {

@@ -42,6 +42,8 @@ pub struct Blob {
     pub dims: Vec<i64>,
     /// As float32. A damaged file may have more or fewer than `dims` call for.
     pub data: Data,
+    /// Whether the values stand in `raw_data`, which only NVCaffe writes.
+    pub is_raw: bool,
     /// Where the values stand in a binary file.
     runs: Vec<Run>,
 }
@@ -56,7 +58,7 @@ struct Run {
 
 impl Blob {
     pub fn new(dims: Vec<i64>, data: Data) -> Self {
-        Self { dims, data, runs: Vec::new() }
+        Self { dims, data, is_raw: false, runs: Vec::new() }
     }
 
     /// One of which only the shape is known.

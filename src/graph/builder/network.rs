@@ -123,10 +123,10 @@ impl<'g> Var<'g> {
         self.resize(self.g.absent(), sizes, &[("mode", "linear"), ("coordinate_transformation_mode", "align_corners")])
     }
 
-    /// Makes a square of each pixel.
-    pub fn repeat_pixels(self, times: i64) -> Self {
+    /// Makes a rectangle of each pixel.
+    pub fn repeat_pixels(self, down: i64, across: i64) -> Self {
         let modes = [("mode", "nearest"), ("coordinate_transformation_mode", "asymmetric"), ("nearest_mode", "floor")];
-        self.resize(self.g.floats(&[4], &[1.0, 1.0, times as f32, times as f32]), self.g.absent(), &modes)
+        self.resize(self.g.floats(&[4], &[1.0, 1.0, down as f32, across as f32]), self.g.absent(), &modes)
     }
 
     /// An LSTM from a zero state over (T, N, I), giving (T, N, U). Gates are ordered input, output, forget, candidate.

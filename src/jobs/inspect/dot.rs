@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use rustc_hash::FxHashMap;
 
-use super::Inspection;
+use super::info::Inspection;
 use crate::words::{join, list, printable};
 
 /// Lines of text as one DOT string. In a label, `\` starts an escape and `&` an entity.

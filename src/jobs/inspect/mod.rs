@@ -1,6 +1,7 @@
 //! What is in a prototxt, a caffemodel, a mean file or an ONNX file.
 
 mod dot;
+mod info;
 mod survey;
 mod work;
 
@@ -8,10 +9,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use serde::Serialize;
 
+use self::info::window_parameters;
+pub use self::info::{Inspection, LayerInfo, MeanInfo, ValueRange, WeightInfo};
 pub(crate) use self::survey::Survey;
-use self::survey::window_parameters;
 use crate::Result;
 use crate::caffe::Definition;
 use crate::caffe::mean::{is_mean_file, mean_from};
@@ -20,97 +21,6 @@ use crate::convert::{Extent, Model, Options, Summary, TensorInfo};
 use crate::files::{Source, mixups};
 use crate::graph::{Attr, Graph, Node, ValueId};
 use crate::words::join;
-
-/// The contents of one file, or of a prototxt with its caffemodel.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct Inspection {
-    /// `net`, `weights`, `mean` or `onnx`.
-    pub kind: &'static str,
-    /// The net's name, or else the file's.
-    pub name: String,
-    /// For an ONNX file, its nodes.
-    pub layers: Vec<LayerInfo>,
-    /// Of a net or an ONNX file.
-    pub inputs: Vec<TensorInfo>,
-    /// Likewise.
-    pub outputs: Vec<TensorInfo>,
-    /// The number of learned values.
-    pub weight_count: u64,
-    /// Summed over the layers for which they are known.
-    pub multiply_adds: u64,
-    /// Of an ONNX file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub opset: Option<i64>,
-    /// Of a mean file.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mean: Option<MeanInfo>,
-}
-
-/// A layer, or a node of an ONNX file.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct LayerInfo {
-    /// Its name.
-    pub name: String,
-    /// Its type.
-    #[serde(rename = "type")]
-    pub kind: String,
-    /// The blobs that it reads.
-    pub bottoms: Vec<String>,
-    /// The blobs that it writes.
-    pub tops: Vec<TensorInfo>,
-    /// Kernel, stride, pad, group and the like, as (name, value).
-    #[serde(serialize_with = "as_map")]
-    pub parameters: Vec<(String, String)>,
-    /// Its blobs.
-    pub weights: Vec<WeightInfo>,
-    /// Of convolutions and matrix products, if the shapes are fixed.
-    pub multiply_adds: Option<u64>,
-    /// False for a type that cannot be converted.
-    pub supported: bool,
-    /// What keeps it from being converted.
-    pub problem: Option<String>,
-}
-
-/// One of a layer's blobs.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct WeightInfo {
-    /// Its shape.
-    pub shape: Vec<i64>,
-    /// Its number of values.
-    pub count: u64,
-    /// What its values are like, if they were read.
-    #[serde(flatten)]
-    pub range: Option<ValueRange>,
-}
-
-/// The extremes of a blob.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[non_exhaustive]
-pub struct ValueRange {
-    /// The least value that is not NaN.
-    pub min: f32,
-    /// The greatest.
-    pub max: f32,
-    /// How many are NaN.
-    pub nan: u64,
-}
-
-/// A mean file.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct MeanInfo {
-    /// Its shape.
-    pub shape: Vec<usize>,
-    /// The mean of each channel.
-    pub channel_means: Vec<f32>,
-}
-
-fn as_map<S: serde::Serializer>(pairs: &[(String, String)], out: S) -> Result<S::Ok, S::Error> {
-    out.collect_map(pairs.iter().map(|(name, value)| (name, value)))
-}
 
 /// Describes each file, telling their kinds by their contents. One prototxt and one caffemodel count as one net.
 /// The values of weights are read only if `with_ranges`.
@@ -121,7 +31,9 @@ fn as_map<S: serde::Serializer>(pairs: &[(String, String)], out: S) -> Result<S:
 /// # Ok::<(), caffe2onnx::Error>(())
 /// ```
 pub fn inspect(files: &[impl AsRef<Path>], options: &Options, with_ranges: bool) -> Result<Vec<Inspection>> {
-    let (mut found, mut definitions, mut weights) = (Vec::new(), Vec::new(), Vec::new());
+    let mut found = Vec::new();
+    let mut definitions = Vec::new();
+    let mut weights = Vec::new();
     for path in files {
         let source = Source::open(path.as_ref())?;
         match source.head()? {
@@ -143,26 +55,6 @@ pub fn inspect(files: &[impl AsRef<Path>], options: &Options, with_ranges: bool)
     Ok(found)
 }
 
-impl Inspection {
-    fn new(kind: &'static str, name: &str, path: &Path, layers: Vec<LayerInfo>) -> Self {
-        let name = if name.is_empty() { path.display().to_string() } else { name.to_owned() };
-        let weight_count =
-            layers.iter().flat_map(|layer| &layer.weights).map(|weight| weight.count).fold(0, u64::saturating_add);
-        let multiply_adds = layers.iter().filter_map(|layer| layer.multiply_adds).fold(0, u64::saturating_add);
-        Self { kind, name, layers, weight_count, multiply_adds, ..Self::default() }
-    }
-}
-
-impl WeightInfo {
-    fn of(dims: &[i64]) -> Self {
-        Self {
-            shape: dims.to_vec(),
-            count: dims.iter().fold(1, |count, &size| count.saturating_mul(size as u64)),
-            range: None,
-        }
-    }
-}
-
 fn add_ranges<'a>(layers: &mut [LayerInfo], blobs: impl Iterator<Item = &'a Blob>) -> Result<()> {
     let pairs: Vec<_> = layers
         .iter_mut()
@@ -173,7 +65,9 @@ fn add_ranges<'a>(layers: &mut [LayerInfo], blobs: impl Iterator<Item = &'a Blob
     pairs.into_par_iter().try_for_each(|(info, blob)| {
         // Independent lanes let the compiler use vector instructions. A NaN fails both comparisons.
         const LANES: usize = 16;
-        let (mut least, mut most, mut nan) = ([f32::INFINITY; LANES], [f32::NEG_INFINITY; LANES], 0);
+        let mut least = [f32::INFINITY; LANES];
+        let mut most = [f32::NEG_INFINITY; LANES];
+        let mut nan = 0;
         blob.data.for_each_floats(|floats| {
             nan += floats.iter().map(|value| u32::from(value.is_nan())).sum::<u32>() as u64;
             for row in floats.chunks(LANES) {
@@ -183,8 +77,8 @@ fn add_ranges<'a>(layers: &mut [LayerInfo], blobs: impl Iterator<Item = &'a Blob
                 }
             }
         })?;
-        let (min, max) =
-            (least.into_iter().fold(f32::INFINITY, f32::min), most.into_iter().fold(f32::NEG_INFINITY, f32::max));
+        let min = least.into_iter().fold(f32::INFINITY, f32::min);
+        let max = most.into_iter().fold(f32::NEG_INFINITY, f32::max);
         info.range = Some(if min <= max {
             ValueRange { min, max, nan }
         } else {
@@ -195,11 +89,16 @@ fn add_ranges<'a>(layers: &mut [LayerInfo], blobs: impl Iterator<Item = &'a Blob
 }
 
 fn of_net(model: &Model, options: &Options, with_ranges: bool) -> Result<Inspection> {
-    let Survey { mut layers, steps, inputs, outputs, .. } = Survey::of(model, options)?;
+    let Survey { mut layers, steps, inputs, outputs, variants, .. } = Survey::of(model, options)?;
     if with_ranges && model.weights.is_some() {
         add_ranges(&mut layers, steps.iter().flat_map(|step| &step.weights))?;
     }
-    Ok(Inspection { inputs, outputs, ..Inspection::new("net", &model.definition.name, &model.definition.path, layers) })
+    Ok(Inspection {
+        inputs,
+        outputs,
+        variants,
+        ..Inspection::new("net", &model.definition.name, &model.definition.path, layers)
+    })
 }
 
 fn of_weights(weights: &Weights, with_ranges: bool) -> Result<Inspection> {

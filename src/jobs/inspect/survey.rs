@@ -2,126 +2,167 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{LayerInfo, WeightInfo, work};
+use super::info::{LayerInfo, WeightInfo, window_parameters};
+use super::work;
 use crate::Result;
-use crate::caffe::proto::{ConvolutionParameter, PoolingParameter};
-use crate::convert::plan::{Plan, Top};
-use crate::convert::roles::{Role, blocking_misfits};
-use crate::convert::translate::{Built, Mode, translate};
-use crate::convert::{Extent, Layout, Model, Options, Preprocessing, TensorInfo};
-use crate::layers::type_name;
+use crate::convert::plan::{Plan, Step, Top, blocking_fields};
+use crate::convert::roles::Role;
+use crate::convert::translate::{Built, Translation};
+use crate::convert::variants::{Choice, Requests, report};
+use crate::convert::whole_net::WholeNetPlan;
+use crate::convert::{Extent, Layout, Model, Options, Preprocessing, TensorInfo, VariantChoice};
+use crate::graph::Graph;
+use crate::layers::{Trait, type_name};
 use crate::run::Slot;
-use crate::words::join;
 
 pub struct Survey {
     pub layers: Vec<LayerInfo>,
-    /// For each layer: its weights, the name that they go by, and the names that it shares them under.
+    /// For each layer, its weights.
     pub steps: Vec<Built>,
+    /// For each layer, the name that its weights go by.
     pub keys: Vec<String>,
+    /// For each layer, the names that it shares its blobs under.
     pub shared_names: Vec<Vec<String>>,
     pub blobs: Vec<TensorInfo>,
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
+    pub variants: Vec<VariantChoice>,
     /// The tops of data layers, labels included.
     pub data_blobs: Vec<String>,
-    /// For each blob, the layer that wrote it last, and whether that serves only training.
-    writers: FxHashMap<String, (usize, bool)>,
+    /// For each blob, the layer that wrote it last.
+    writers: FxHashMap<String, Writer>,
+}
+
+struct Writer {
+    step: usize,
+    /// Whether the blob is a loss, or comes from a data layer as a label does.
+    is_for_training: bool,
+    writes_detections: bool,
+}
+
+/// A finished walk through the whole net.
+struct Walked<'a> {
+    model: &'a Model,
+    options: &'a Options,
+    requests: Requests,
+    plan: &'a Plan<'a>,
+    graph: Graph,
+    steps: Vec<Built>,
+    /// The data layers that the outputs need.
+    needed_data: FxHashSet<usize>,
+}
+
+impl Walked<'_> {
+    fn tensor(&self, top: Top) -> TensorInfo {
+        let shape = self.steps[top.step].tops[top.index].and_then(|(id, _)| self.graph.values[id].shape.as_deref());
+        TensorInfo { name: self.plan.name(top).to_owned(), dtype: "float32".into(), shape: shape.map(Extent::of) }
+    }
+
+    /// What keeps a step from being converted.
+    fn problem(&self, index: usize) -> Option<String> {
+        let step = &self.plan.steps[index];
+        let built = &self.steps[index];
+        match step.role {
+            Role::Unsupported => return Some("unsupported".into()),
+            // Only a label lacks its shape then.
+            Role::Data if !self.needed_data.contains(&index) || built.tops.first().is_some_and(Option::is_some) => {
+                return None;
+            }
+            _ => {}
+        }
+        let bad_field = blocking_fields(step, self.options, &self.requests).first().map(|field| field.error().error);
+        let error =
+            bad_field.or_else(|| built.failure.clone()).or_else(|| built.choice.as_ref().and_then(Choice::question));
+        if let Some(error) = error {
+            return Some(error.cause().to_owned());
+        }
+        let lacks_weights = self.model.weights.is_some() && built.weights.iter().any(|blob| blob.is_missing());
+        lacks_weights.then(|| "the caffemodel has no weights for it".into())
+    }
+
+    fn layer(&self, index: usize) -> LayerInfo {
+        let Step { layer, role, .. } = &self.plan.steps[index];
+        let built = &self.steps[index];
+        let tops: Vec<_> = (0..layer.proto.top.len()).map(|top| self.tensor(Top { step: index, index: top })).collect();
+        let has_shapes = tops.iter().all(|top| top.shape.is_some());
+        let parameters = if layer.proto.python_param.is_some() {
+            vec![("class".into(), type_name(&layer.proto).into())]
+        } else {
+            window_parameters(layer.block_as("convolution_param").as_ref(), layer.block_as("pooling_param").as_ref())
+        };
+        let nodes = &self.graph.body.nodes[built.nodes.clone()];
+        LayerInfo {
+            name: layer.proto.name().to_owned(),
+            kind: layer.proto.r#type().to_owned(),
+            bottoms: layer.proto.bottom.clone(),
+            tops,
+            parameters,
+            weights: built.weights.iter().map(|blob| WeightInfo::of(&blob.dims)).collect(),
+            multiply_adds: work::multiply_adds(nodes, &self.graph.values).filter(|_| has_shapes),
+            supported: !matches!(role, Role::Unsupported),
+            problem: self.problem(index),
+        }
+    }
+
+    fn key(&self, index: usize) -> String {
+        let found = &self.steps[index].found;
+        match (found.position, &self.model.weights) {
+            (Some(position), Some(weights)) if found.has_namesakes => weights.key_name(position),
+            _ => self.plan.steps[index].layer.proto.name().to_owned(),
+        }
+    }
+
+    fn writer(&self, top: Top) -> Writer {
+        let role = &self.plan.steps[top.step].role;
+        let variant = self.steps[top.step].choice.as_ref().map(|choice| choice.variant);
+        Writer {
+            step: top.step,
+            is_for_training: matches!(role, Role::Data) || role.is_cut(),
+            writes_detections: variant.map_or(role.has(Trait::Detections), |variant| variant.has(Trait::Detections)),
+        }
+    }
 }
 
 impl Survey {
     pub fn of(model: &Model, options: &Options) -> Result<Self> {
-        let mut plan = Plan::wire(&model.definition, options)?;
-        // What the outputs need, which leaves out labels.
-        let inputs = plan.select(&options.inputs, &options.outputs).map(|()| plan.inputs.clone()).ok();
-        plan.select_all();
-        let inputs = inputs.unwrap_or_else(|| plan.inputs.clone());
-        let mut bare = Options { preprocessing: Preprocessing::default(), ..options.clone() };
-        // The layers before an inner blob give its shape.
-        bare.input_shapes.retain(|shape| {
-            shape.name.as_ref().map_or(options.inputs.is_empty(), |name| {
-                plan.inputs.iter().any(|input| input.0 == name) || !options.inputs.contains(name)
-            })
-        });
-        if let [(only, _)] = inputs[..] {
-            bare.input_shapes.iter_mut().for_each(|shape| _ = shape.name.get_or_insert_with(|| only.to_owned()));
-        }
-        let translation = translate(model, &plan, &bare, &FxHashMap::default(), Mode::Survey)?;
-        let (graph, mut steps) = (translation.graph, translation.steps);
+        let whole = WholeNetPlan::new(model, options)?;
+        let plan = &whole.plan;
+        let translation = whole.survey()?;
+        let variants = report(translation.choices());
+        let Translation { graph, mut steps, .. } = translation;
         for step in steps.iter_mut().filter(|step| step.weights.is_empty()) {
             step.weights = step.found.blobs.iter().map_while(Option::clone).collect();
         }
+        let needed_data = whole.needed_inputs.iter().map(|(_, top)| top.step).collect();
+        let walked = Walked { model, options, requests: Requests::of(options)?, plan, graph, steps, needed_data };
 
-        let tensor = |top: Top| {
-            let shape = steps[top.step].tops[top.index].and_then(|(id, _)| graph.values[id].shape.as_deref());
-            TensorInfo { name: plan.name(top).to_owned(), dtype: "float32".into(), shape: shape.map(Extent::of) }
-        };
-        let needed: FxHashSet<usize> = inputs.iter().map(|(_, top)| top.step).collect();
-        let mut layers = Vec::new();
-        for (index, (step, built)) in plan.steps.iter().zip(&steps).enumerate() {
-            let (proto, supported) = (&step.layer.proto, !matches!(step.role, Role::Unsupported));
-            let tops: Vec<_> = (0..proto.top.len()).map(|top| tensor(Top { step: index, index: top })).collect();
-            let misfit =
-                blocking_misfits(&step.layer.misfits, options).next().filter(|_| matches!(step.role, Role::Known(_)));
-            let is_label_only = matches!(step.role, Role::Data)
-                && (!needed.contains(&index) || tops.first().is_some_and(|top| top.shape.is_some()));
-            let failure =
-                misfit.map(|misfit| &misfit.fault.error).or(built.failure.as_ref().filter(|_| !is_label_only));
-            let lacks_weights = model.weights.is_some() && built.weights.iter().any(|blob| blob.is_missing());
-            let problem = match failure {
-                _ if !supported => Some("unsupported".into()),
-                Some(error) => Some(error.cause().to_owned()),
-                None => lacks_weights.then(|| "the caffemodel has no weights for it".into()),
-            };
-            let is_built = tops.iter().all(|top| top.shape.is_some());
-            layers.push(LayerInfo {
-                name: proto.name().to_owned(),
-                kind: proto.r#type().to_owned(),
-                bottoms: proto.bottom.clone(),
-                parameters: match proto.r#type() {
-                    "Python" => vec![("class".into(), type_name(proto).into())],
-                    _ => window_parameters(proto.convolution_param.as_deref(), proto.pooling_param.as_deref()),
-                },
-                weights: built.weights.iter().map(|blob| WeightInfo::of(&blob.dims)).collect(),
-                multiply_adds: work::multiply_adds(&graph.body.nodes[built.nodes.clone()], &graph.values)
-                    .filter(|_| is_built),
-                tops,
-                supported,
-                problem,
-            });
-        }
-
-        let key = |(step, layer): (&Built, &LayerInfo)| match (step.found.position, &model.weights) {
-            (Some(position), Some(weights)) if step.found.has_namesakes => weights.key_name(position),
-            _ => layer.name.clone(),
-        };
-        let is_data = |top: &Top| matches!(plan.steps[top.step].role, Role::Data);
+        let shared_names = |step: &Step| step.layer.proto.param.iter().map(|spec| spec.name().to_owned()).collect();
         Ok(Self {
-            keys: steps.iter().zip(&layers).map(key).collect(),
-            shared_names: plan
-                .steps
-                .iter()
-                .map(|step| step.layer.proto.param.iter().map(|spec| spec.name().to_owned()).collect())
-                .collect(),
-            blobs: plan.blobs().map(|(_, top)| tensor(top)).collect(),
-            inputs: inputs.iter().map(|(_, top)| tensor(*top)).collect(),
-            outputs: plan.outputs.iter().map(|(_, read)| tensor(read.named)).collect(),
-            data_blobs: plan.inputs.iter().filter(|(_, top)| is_data(top)).map(|(name, _)| name.to_string()).collect(),
-            writers: plan
-                .blobs()
-                .map(|(name, top)| (name.to_owned(), (top.step, is_data(&top) || plan.steps[top.step].role.is_cut())))
-                .collect(),
-            layers,
-            steps,
+            layers: (0..plan.steps.len()).map(|index| walked.layer(index)).collect(),
+            keys: (0..plan.steps.len()).map(|index| walked.key(index)).collect(),
+            shared_names: plan.steps.iter().map(shared_names).collect(),
+            blobs: plan.blobs().map(|(_, top)| walked.tensor(top)).collect(),
+            inputs: whole.needed_inputs.iter().map(|&(_, top)| walked.tensor(top)).collect(),
+            outputs: plan.outputs.iter().map(|(_, read)| walked.tensor(read.named)).collect(),
+            variants,
+            data_blobs: plan.inputs.iter().map(|(name, _)| name.to_string()).collect(),
+            writers: plan.blobs().map(|(name, top)| (name.to_owned(), walked.writer(top))).collect(),
+            steps: walked.steps,
         })
     }
 
     pub fn writer_of(&self, blob: &str) -> Option<&str> {
-        self.writers.get(blob).map(|(step, _)| self.layers[*step].name.as_str())
+        self.writers.get(blob).map(|writer| self.layers[writer.step].name.as_str())
     }
 
     /// Whether a blob is a loss, or comes from a data layer as a label does.
     pub fn is_for_training(&self, blob: &str) -> bool {
-        self.writers.get(blob).is_some_and(|(_, is_for_training)| *is_for_training)
+        self.writers.get(blob).is_some_and(|writer| writer.is_for_training)
+    }
+
+    /// Whether a blob is rows of detections, followed by rows of zeros.
+    pub fn holds_detections(&self, blob: &str) -> bool {
+        self.writers.get(blob).is_some_and(|writer| writer.writes_detections)
     }
 
     /// The inputs' shapes in the order of axes that a graph with this preprocessing takes.
@@ -135,40 +176,4 @@ impl Survey {
         };
         self.inputs.iter().map(slot).collect()
     }
-}
-
-/// Kernel, stride, pad and group, as far as a layer has them.
-pub fn window_parameters(
-    convolution: Option<&ConvolutionParameter>,
-    pooling: Option<&PoolingParameter>,
-) -> Vec<(String, String)> {
-    let sizes = |all: &[u32], h: Option<u32>, w: Option<u32>, default: u32| match (all, h.or(w)) {
-        (_, Some(_)) => format!("{}x{}", h.unwrap_or(0), w.unwrap_or(0)),
-        ([], _) => default.to_string(),
-        _ => join(all, "x"),
-    };
-    let pairs = match (convolution, pooling) {
-        (Some(p), _) => {
-            let mut pairs = vec![
-                ("outputs", p.num_output().to_string()),
-                ("kernel", sizes(&p.kernel_size, p.kernel_h, p.kernel_w, 0)),
-                ("stride", sizes(&p.stride, p.stride_h, p.stride_w, 1)),
-                ("pad", sizes(&p.pad, p.pad_h, p.pad_w, 0)),
-                ("group", p.group().to_string()),
-            ];
-            pairs.extend(p.dilation.iter().any(|&gap| gap != 1).then(|| ("dilation", join(&p.dilation, "x"))));
-            pairs
-        }
-        (_, Some(p)) if p.global_pooling() => {
-            vec![("pool", p.pool().as_str_name().into()), ("kernel", "global".into())]
-        }
-        (_, Some(p)) => vec![
-            ("pool", p.pool().as_str_name().into()),
-            ("kernel", sizes(p.kernel_size.as_slice(), p.kernel_h, p.kernel_w, 0)),
-            ("stride", sizes(p.stride.as_slice(), p.stride_h, p.stride_w, 1)),
-            ("pad", sizes(p.pad.as_slice(), p.pad_h, p.pad_w, 0)),
-        ],
-        _ => Vec::new(),
-    };
-    pairs.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
 }

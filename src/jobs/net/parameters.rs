@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use super::Net;
 use crate::Result;
+use crate::caffe::LayerDefinition;
 use crate::caffe::proto::{BlobShape, FillerParameter, LayerParameter};
+use crate::caffe::text::bind;
 use crate::files::wire::put_bytes;
 use crate::files::{Kind, Output, Stream, numpy};
 use crate::jobs::inspect::Survey;
@@ -53,23 +55,22 @@ pub struct Filler {
 }
 
 impl Filler {
-    fn of(layer: &LayerParameter, index: usize) -> Self {
-        let (fillers, first_value) = match layer.r#type() {
-            "Convolution" | "Deconvolution" => {
-                (layer.convolution_param.as_ref().map(|p| [p.weight_filler.clone(), p.bias_filler.clone()]), 0.0)
-            }
-            "InnerProduct" => {
-                (layer.inner_product_param.as_ref().map(|p| [p.weight_filler.clone(), p.bias_filler.clone()]), 0.0)
-            }
-            "Embed" => (layer.embed_param.as_ref().map(|p| [p.weight_filler.clone(), p.bias_filler.clone()]), 0.0),
-            "Scale" if layer.bottom.len() == 1 => {
-                (layer.scale_param.as_ref().map(|p| [p.filler.clone(), p.bias_filler.clone()]), 1.0)
-            }
-            "PReLU" => (layer.prelu_param.as_ref().map(|p| [p.filler.clone(), None]), 0.25),
-            _ => (None, 0.0),
+    fn of(layer: &LayerDefinition, index: usize) -> Self {
+        let blocks = || layer.own_fields.iter().flat_map(|block| block.value.fields());
+        // With a second bottom, a Scale's only blob is its bias.
+        let is_scale = layer.proto.r#type() == "Scale";
+        let is_bias = index == 1 || (is_scale && layer.proto.bottom.len() > 1);
+        let names: &[&str] = if is_bias { &["bias_filler"] } else { &["weight_filler", "filler"] };
+        let written = blocks().find(|field| names.contains(&&*field.name));
+        let default = match layer.proto.r#type() {
+            "Scale" if !is_bias => 1.0,
+            "PReLU" => 0.25,
+            _ => 0.0,
         };
-        let default = FillerParameter { value: Some(if index == 0 { first_value } else { 0.0 }), ..Default::default() };
-        let filler = fillers.into_iter().flatten().nth(index).flatten().unwrap_or(default);
+        let filler = match written {
+            Some(field) => bind(&field.name, field.value.fields(), &mut Vec::new()),
+            None => FillerParameter { value: Some(default), ..FillerParameter::default() },
+        };
         Self {
             kind: filler.r#type().to_owned(),
             value: filler.value(),
@@ -91,12 +92,13 @@ impl Net {
     /// Every layer's blobs, in order.
     pub fn parameters(&self) -> Vec<Parameter> {
         let Survey { steps, keys, layers, shared_names, .. } = &self.survey;
-        let protos = self.model.definition.layers.iter().map(|layer| &layer.proto);
-        let protos: FxHashMap<_, _> = protos.map(|proto| ((proto.name(), proto.r#type()), proto)).collect();
+        let written = self.model.definition.layers.iter();
+        let written: FxHashMap<_, _> =
+            written.map(|layer| ((layer.proto.name(), layer.proto.r#type()), layer)).collect();
         let mut owners = FxHashMap::default();
         let mut parameters = Vec::new();
         for (position, step) in steps.iter().enumerate() {
-            let proto = protos.get(&(&*layers[position].name, &*layers[position].kind));
+            let definition = written.get(&(&*layers[position].name, &*layers[position].kind));
             for (index, blob) in step.weights.iter().enumerate() {
                 let shared_name = shared_names[position].get(index).filter(|name| !name.is_empty());
                 let owner = match shared_name {
@@ -105,7 +107,8 @@ impl Net {
                 };
                 let is_given =
                     step.found.position.is_some() || step.found.blobs.get(index).is_some_and(Option::is_some);
-                let filler = proto.filter(|_| !is_given && blob.is_missing()).map(|proto| Filler::of(proto, index));
+                let filler =
+                    definition.filter(|_| !is_given && blob.is_missing()).map(|layer| Filler::of(layer, index));
                 let layer = keys[position].clone();
                 parameters.push(Parameter {
                     layer,

@@ -90,17 +90,12 @@ impl<'a> Conversion<'a> {
         self.options.tolerance.unwrap_or(if is_halved { TOLERANCE_OF_FLOAT16 } else { usual })
     }
 
-    fn holds_detections(&self, blob: &str) -> bool {
-        let writer = self.survey.layers.iter().rfind(|layer| layer.tops.iter().any(|top| top.name == blob));
-        writer.is_some_and(|layer| layer.kind.ends_with("DetectionOutput"))
-    }
-
     pub fn pair(&self, blob: &str, got: ArrayD<f32>, wanted: Side) -> Pair {
         Pair {
             name: blob.to_owned(),
             layer: self.survey.writer_of(blob).map(str::to_owned),
             is_output: self.outputs.iter().any(|output| output == blob),
-            holds_detections: self.holds_detections(blob),
+            holds_detections: self.survey.holds_detections(blob),
             got: Side { array: got, tensor: self.tensor(blob) },
             wanted,
         }

@@ -3,49 +3,104 @@
 //! Detections are rows of (image, class, score, xmin, ymin, xmax, ymax), followed by rows of zeros. No shape here
 //! depends on the data for longer than one node, since several engines go wrong when one does.
 
+pub mod boxes;
 mod prior_box;
+mod reorg;
 mod ssd;
+mod suppression;
 mod yolo;
 
-pub use self::prior_box::prior_box;
-pub use self::ssd::detection_output;
-pub use self::yolo::{yolo_v2, yolo_v3};
-use crate::Result;
-use crate::graph::{DType, Dim, Var};
+use super::backbone::permute;
+use super::table::variant::Trait::Detections;
+use super::table::variant::{ANY, Variant, always};
+use crate::caffe::proto::{
+    DensityPriorFields, DetectionOutputParameter, OpencvOutputFields, OpencvPriorFields, OpenvinoOutputFields,
+    PermuteParameter, PriorBoxParameter, RefineDetOutputFields, ReorgParameter, SizedPriorFields,
+    YoloDetectionOutputParameter, Yolov3DetectionOutputParameter,
+};
 
-/// The corners of boxes, joined on the last axis, from their centres and sizes.
-pub(super) fn corners<'g>(centre: Var<'g>, size: Var<'g>) -> Var<'g> {
-    let half = size * 0.5;
-    centre.g.concat(&[centre - half, centre + half], centre.rank().saturating_sub(1))
-}
-
-/// The first and the second pair of the four numbers on the last axis.
-pub(super) fn pairs(boxes: Var) -> [Var; 2] {
-    boxes.parts(boxes.rank().saturating_sub(1), dims![2, 2])
-}
-
-/// (column, row) for each cell of a map, as (height, width, 1, 2).
-pub(super) fn cells<'g>(g: &'g crate::graph::Builder, height: &Dim, width: &Dim) -> Var<'g> {
-    let columns = g.count_up(width).reshape(&dims![1, width, 1, 1]) * g.floats(&[2], &[1.0, 0.0]);
-    columns + g.count_up(height).reshape(&dims![height, 1, 1, 1]) * g.floats(&[2], &[0.0, 1.0])
-}
-
-/// Suppresses within each group of `boxes` (G, K, 4), by `scores` (G, 1, K). Each group keeps up to `limit`. Gives
-/// `1 + group × K + k` for each survivor, and then zeros.
-fn survivors<'g>(
-    boxes: Var<'g>,
-    scores: Var<'g>,
-    limit: Option<i64>,
-    overlap: f32,
-    least_score: f32,
-) -> Result<Var<'g>> {
-    let most = limit.map_or(boxes.dim(1), |limit| boxes.dim(1).at_most(limit));
-    let (g, rows) = (boxes.g, boxes.dim(0) * &most);
-    // They are counted in floats, which every engine can compare and sort.
-    let is_countable = (boxes.dim(0) * boxes.dim(1)).known().is_none_or(|count| count < 1 << 24);
-    ensure!(is_countable, "there are over 16 million candidate boxes; set `top_k` or use a smaller batch");
-    let selected = boxes.suppress(scores, most.known().or(limit).unwrap_or(i32::MAX.into()), overlap, least_score);
-    let padded = g.concat(&[selected, g.filled(DType::INT64, -1.0, &dims![rows, 3])], 0).slice(0, 0, &rows);
-    let [group, _, index] = padded.cast(DType::FLOAT).parts(1, dims![1, 1, 1]);
-    Ok((group * g.float_size(boxes.dim(1)) + index + 1.0).apply("Relu").reshape(&[rows]))
-}
+pub const VARIANTS: &[Variant] = &[
+    Variant::new("DetectionOutput", ssd::ssd)
+        .fork("ssd", "SSD")
+        .block::<DetectionOutputParameter>("detection_output_param")
+        .bottoms(3..=4)
+        .traits(&[Detections])
+        .serves("SSD, MobileNet-SSD, Pelee, FaceBoxes")
+        .note("`eta` below 1 is refused"),
+    Variant::new("DetectionOutput", ssd::refinedet)
+        .fork("refinedet", "RefineDet")
+        .block::<DetectionOutputParameter>("detection_output_param")
+        .block::<RefineDetOutputFields>("detection_output_param")
+        .bottoms(3..=5)
+        .traits(&[Detections])
+        .serves("RefineDet"),
+    Variant::new("DetectionOutput", ssd::openvino)
+        .fork("openvino", "OpenVINO")
+        .block::<DetectionOutputParameter>("detection_output_param")
+        .block::<OpenvinoOutputFields>("detection_output_param")
+        .bottoms(3..=4)
+        .traits(&[Detections]),
+    Variant::new("DetectionOutput", ssd::opencv)
+        .fork("opencv", "OpenCV")
+        .block::<DetectionOutputParameter>("detection_output_param")
+        .block::<OpencvOutputFields>("detection_output_param")
+        .bottoms(3..=4)
+        .traits(&[Detections])
+        .serves("OpenCV's face detector"),
+    Variant::new("Permute", permute::permute)
+        .fork("ssd", "SSD")
+        .block::<PermuteParameter>("permute_param")
+        .serves("SSD"),
+    Variant::new("PriorBox", prior_box::ssd)
+        .fork("ssd", "SSD")
+        .block::<PriorBoxParameter>("prior_box_param")
+        .bottoms(2..=2)
+        .serves("SSD"),
+    Variant::new("PriorBox", prior_box::ssd)
+        .fork("density", "faceboxes_lqy")
+        .block::<PriorBoxParameter>("prior_box_param")
+        .block::<DensityPriorFields>("prior_box_param")
+        .bottoms(2..=2),
+    Variant::new("PriorBox", prior_box::opencv)
+        .fork("opencv", "OpenCV")
+        .block::<PriorBoxParameter>("prior_box_param")
+        .block::<SizedPriorFields>("prior_box_param")
+        .block::<OpencvPriorFields>("prior_box_param")
+        .bottoms(2..=2),
+    Variant::new("PriorBox", prior_box::faceboxes)
+        .fork("faceboxes", "FaceBoxes")
+        .block::<PriorBoxParameter>("prior_box_param")
+        .bottoms(2..=2)
+        .rival_when("a min_size is 32 or 64", prior_box::has_faceboxes_sizes)
+        .serves("FaceBoxes"),
+    Variant::new("PriorBox", prior_box::textboxes)
+        .fork("textboxes", "TextBoxes")
+        .block::<PriorBoxParameter>("prior_box_param")
+        .bottoms(2..=2)
+        .rival_when("", always)
+        .serves("TextBoxes"),
+    Variant::new("PriorBox", prior_box::openvino)
+        .fork("openvino", "OpenVINO")
+        .block::<PriorBoxParameter>("prior_box_param")
+        .block::<SizedPriorFields>("prior_box_param")
+        .block::<DensityPriorFields>("prior_box_param")
+        .bottoms(2..=2)
+        .rival_when("it has a fractional size, or a width", prior_box::has_fraction_or_width),
+    Variant::new("Reorg", reorg::reorg)
+        .fork("yolov2", "caffe-yolov2")
+        .block::<ReorgParameter>("reorg_param")
+        .serves("YOLOv2"),
+    Variant::new("YoloDetectionOutput", yolo::yolo_v2)
+        .fork("mobilenet-yolo", "MobileNet-YOLO")
+        .block::<YoloDetectionOutputParameter>("yolo_detection_output_param")
+        .bottoms(1..=2)
+        .traits(&[Detections])
+        .serves("MobileNet-YOLO"),
+    Variant::new("Yolov3DetectionOutput", yolo::yolo_v3)
+        .fork("mobilenet-yolo", "MobileNet-YOLO")
+        .block::<Yolov3DetectionOutputParameter>("yolov3_detection_output_param")
+        .bottoms(1..=ANY)
+        .traits(&[Detections])
+        .serves("MobileNet-YOLOv3")
+        .note("`gaussian_box` is refused"),
+];

@@ -1,11 +1,12 @@
 //! MobileNet-YOLO's heads. Suppression ignores the class and treats the batch as one image, so each box can
 //! appear once, under its best class, and there is one output row for each box.
 
-use super::{cells, corners, survivors};
+use super::boxes::{cells, corners, survivors};
 use crate::Result;
+use crate::caffe::proto::{YoloDetectionOutputParameter, Yolov3DetectionOutputParameter};
 use crate::graph::{DType, Dim, Reduce, Var};
 use crate::layers::context::{fixed, positive};
-use crate::layers::{Layer, Tops, param};
+use crate::layers::{Layer, Tops};
 
 /// What tells the two versions apart.
 struct Head<'g> {
@@ -16,7 +17,7 @@ struct Head<'g> {
 }
 
 pub fn yolo_v2<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let p = param(&layer.proto.yolo_detection_output_param);
+    let p = layer.param::<YoloDetectionOutputParameter>();
     let best_probability = |scores: Var<'g>| scores.softmax(4).reduce(Reduce::Max, [4], true);
     let head = Head {
         boxes_per_cell: positive("num_box", p.num_box())?,
@@ -41,7 +42,8 @@ pub fn yolo_v2<'g>(layer: &Layer<'g>) -> Tops<'g> {
 }
 
 pub fn yolo_v3<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let (p, maps) = (param(&layer.proto.yolov3_detection_output_param), layer.bottoms.len());
+    let p = layer.param::<Yolov3DetectionOutputParameter>();
+    let maps = layer.bottoms.len();
     ensure!(!p.gaussian_box(), "`gaussian_box` is not supported");
     ensure!(p.mask_group_num() as usize == maps, "`mask_group_num` must be the number of bottoms, {maps}");
     let best_probability = |scores: Var<'g>| scores.reduce(Reduce::Max, [4], true).apply("Sigmoid");
@@ -70,7 +72,8 @@ pub fn yolo_v3<'g>(layer: &Layer<'g>) -> Tops<'g> {
 impl<'g> Head<'g> {
     /// Rows of (class, score, corners) for all boxes of a map. `anchors` are widths and heights, in cells.
     fn candidates(&self, layer: &Layer<'g>, bottom: usize, anchors: &[f32]) -> Result<Var<'g>> {
-        let (g, [batch, channels, height, width]) = (layer.g, layer.shape(bottom)?);
+        let g = layer.g;
+        let [batch, channels, height, width] = layer.shape(bottom)?;
         let wanted = self.boxes_per_cell * (5 + self.classes);
         ensure!(
             fixed(&channels)? == wanted,
@@ -94,7 +97,8 @@ fn detections<'g>(layer: &Layer<'g>, rows: &[Var<'g>], overlap: f32, least_score
     ensure!(overlap > 0.0 && overlap < 1.0, "`nms_threshold` must lie between 0 and 1");
     let rows = layer.g.concat(rows, 0);
     let count = rows.dim(0);
-    let (scores, boxes) = (rows.slice(1, 1, 2).reshape(&dims![1, 1, count]), rows.slice(1, 2, 6).unsqueeze(&[0]));
+    let scores = rows.slice(1, 1, 2).reshape(&dims![1, 1, count]);
+    let boxes = rows.slice(1, 2, 6).unsqueeze(&[0]);
     // This layer also drops a box whose overlap equals the threshold.
     let slots = survivors(boxes, scores, None, overlap.next_down(), least_score.max(0.0))?;
     // The padding is slot 0's row of zeros, and the column for the image.

@@ -2,11 +2,12 @@
 //! of which the last A channels are foreground, then deltas, then the image's height, width and scale.
 
 use crate::Result;
+use crate::caffe::proto::ProposalParameter;
 use crate::graph::{DType, Dim, Reduce, Var};
 use crate::layers::context::{agree, fixed, positive, shapes_agree};
-use crate::layers::detection::{cells, corners, pairs};
+use crate::layers::detection::boxes::{cells, corners, pairs};
 use crate::layers::python::Arguments;
-use crate::layers::{Layer, ProposalOptions, Tops, param};
+use crate::layers::{Layer, ProposalOptions, Tops};
 
 /// An anchor's centre and size in the first cell, each as (x, y).
 type Anchor = ([f32; 2], [f32; 2]);
@@ -29,7 +30,9 @@ impl<'g> Candidates<'g> {
         deltas: i64,
         split: impl Fn(Var<'g>) -> [Var<'g>; 2],
     ) -> Result<Self> {
-        let (g, [batch, _, height, width], count) = (layer.g, layer.shape(0)?, anchors.len() as i64);
+        let g = layer.g;
+        let [batch, _, height, width] = layer.shape(0)?;
+        let count = anchors.len() as i64;
         ensure!(agree(&batch, &1.into())?, "it takes one image at a time, but the `bottom` is {}", layer.describe(0));
         for (bottom, each) in [(0, 2), (1, deltas)] {
             let fits = shapes_agree(&layer.bottoms[bottom].shape(), &dims![1, count * each, height, width])?;
@@ -44,7 +47,8 @@ impl<'g> Candidates<'g> {
             split(layer.bottoms[1].transpose(&[0, 2, 3, 1]).reshape(&dims![height, width, count, deltas]));
         let table =
             |pair: fn(&Anchor) -> [f32; 2]| g.floats(&[count, 2], &anchors.iter().flat_map(pair).collect::<Vec<_>>());
-        let (centre, size) = (cells(g, &height, &width) * stride + table(|anchor| anchor.0), table(|anchor| anchor.1));
+        let centre = cells(g, &height, &width) * stride + table(|anchor| anchor.0);
+        let size = table(|anchor| anchor.1);
         let boxes = corners(shift * size + centre, growth.apply("Exp") * size).reshape(&dims![total, 4]);
         let limits = info.gather(0, g.integers(&[1, 0, 1, 0])) - 1.0;
         Ok(Self { boxes: boxes.at_most(limits).at_least(0.0), scores, info })
@@ -59,7 +63,8 @@ impl<'g> Candidates<'g> {
     /// The regions that survive suppression, and their scores. A score of `f32::MIN` rules a box out.
     fn best(&self, scores: Var<'g>, limits: &ProposalOptions) -> Result<[Var<'g>; 2]> {
         ensure!((0.0..=1.0).contains(&limits.nms_threshold), "the threshold for suppression must lie between 0 and 1");
-        let (before, after) = (positive("pre_nms_topn", limits.pre_nms)?, positive("post_nms_topn", limits.post_nms)?);
+        let before = positive("pre_nms_topn", limits.pre_nms)?;
+        let after = positive("post_nms_topn", limits.post_nms)?;
         let g = scores.g;
         let (scores, order) = scores.merge_axes(0, 2).top(0, scores.dim(0).at_most(before));
         let boxes = self.boxes.gather(0, order);
@@ -78,7 +83,8 @@ fn anchors(
     scales: &[f32],
     sides: impl Fn(f32, f32) -> [f32; 2],
 ) -> Result<Vec<Anchor>> {
-    let (count, channels) = (ratios.len() * scales.len(), layer.shape::<4>(0)?[1].clone());
+    let count = ratios.len() * scales.len();
+    let channels = layer.shape::<4>(0)?[1].clone();
     ensure!(channels == 2 * count as i64, "{} must have 2 channels for each of the {count} anchors", layer.describe(0));
     let sides = &sides;
     // A side counts both end pixels, so the centre lies half a pixel past the middle.
@@ -90,8 +96,8 @@ fn anchors(
 
 /// py-faster-rcnn's, which drops small boxes.
 pub fn python_proposal<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let (arguments, limits) =
-        (Arguments::parse(layer, &["feat_stride", "scales", "ratios"])?, &layer.settings.proposal);
+    let arguments = Arguments::parse(layer, &["feat_stride", "scales", "ratios"])?;
+    let limits = &layer.settings.proposal;
     let ratios = arguments.numbers("ratios")?.unwrap_or(vec![0.5, 1.0, 2.0]);
     let scales = arguments.numbers("scales")?.unwrap_or(vec![8.0, 16.0, 32.0]);
     let anchors = anchors(layer, 16.0, &ratios, &scales, |ratio, scale| {
@@ -111,23 +117,32 @@ pub fn python_proposal<'g>(layer: &Layer<'g>) -> Tops<'g> {
     Ok(vec![regions, scores.unsqueeze(&[1])])
 }
 
-/// PVANet's and happynear's, which give small boxes a score of 0.
-pub fn proposal<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    /// As a multiple of the base size, this would make anchors of 2000 pixels.
-    const SCALE_IN_PIXELS: f32 = 128.0;
-    let p = param(&layer.proto.proposal_param);
-    let base = positive("base_size", p.base_size())? as f32;
-    let is_happynear = p.scale.iter().any(|&scale| scale >= SCALE_IN_PIXELS);
-    if is_happynear {
-        layer.note("its scales are large enough to be pixels, so it is read as happynear's");
-    }
-    let anchors = anchors(layer, base, &p.ratio, &p.scale, |ratio, scale| {
+/// sanghoon/caffe's (proposal_layer.cpp), whose scales are multiples of the base size.
+pub fn pvanet<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    configured_proposal(layer, |base, ratio, scale| {
+        let width = (base * base / ratio).sqrt().round();
+        [width, (width * ratio).round()].map(|side| side * scale)
+    })
+}
+
+/// happynear/caffe-windows' (proposal_layer.cpp), whose scales are pixels.
+pub fn happynear<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    configured_proposal(layer, |base, ratio, scale| {
         let width = (base * base / ratio).sqrt();
-        match is_happynear {
-            true => [width, width * ratio].map(|side| (side * scale / base).round()),
-            false => [width.round(), (width.round() * ratio).round()].map(|side| side * scale),
-        }
-    })?;
+        [width, width * ratio].map(|side| (side * scale / base).round())
+    })
+}
+
+/// As a multiple of the base size, a scale of 128 would make anchors of 2000 pixels.
+pub fn has_scales_in_pixels(layer: &Layer) -> bool {
+    layer.param::<ProposalParameter>().scale.iter().any(|&scale| scale >= 128.0)
+}
+
+/// These give small boxes a score of 0. `sides` gives an anchor's from the base size, a ratio and a scale.
+fn configured_proposal<'g>(layer: &Layer<'g>, sides: fn(f32, f32, f32) -> [f32; 2]) -> Tops<'g> {
+    let p = layer.param::<ProposalParameter>();
+    let base = positive("base_size", p.base_size())? as f32;
+    let anchors = anchors(layer, base, &p.ratio, &p.scale, |ratio, scale| sides(base, ratio, scale))?;
     let all = Candidates::new(layer, &anchors, p.feat_stride() as f32, 4, pairs)?;
     // A fourth value is the horizontal scale.
     let scales = all.info.gather(0, layer.g.integers(&[if all.info.dim(0) == Dim::Known(3) { 2 } else { 3 }, 2]));

@@ -1,9 +1,10 @@
 //! Pooling within regions, from operators that every engine has: OpenCV and tract lack MaxRoiPool.
 
 use crate::Result;
+use crate::caffe::proto::{PsroiPoolingParameter, RoiPoolingParameter};
 use crate::graph::{DType, Dim, Reduce, Var};
 use crate::layers::context::{agree, positive};
-use crate::layers::{Layer, Tops, param};
+use crate::layers::{Layer, Tops};
 
 /// Along a dynamic axis, a bin may span up to 2 to this power cells.
 const DYNAMIC_LEVELS: u32 = 7;
@@ -18,7 +19,8 @@ fn regions<'g>(layer: &Layer<'g>) -> Result<[Var<'g>; 5]> {
 
 /// The distances from a region's start to where each of `count` bins starts and ends, as (R, count).
 fn bin_edges(length: Var, count: i64) -> [Var; 2] {
-    let (bin, index) = (length.divided_exactly(count as f32), length.g.count_up(count));
+    let bin = length.divided_exactly(count as f32);
+    let index = length.g.count_up(count);
     [index * bin, (index + 1.0) * bin]
 }
 
@@ -28,7 +30,8 @@ fn clamped<'g>(edge: Var<'g>, size: &Dim) -> Var<'g> {
 
 /// Stacks on axis 0 the maxima over windows of 1, 2, 4, … cells along `axis`, each at its window's start.
 fn window_maxima(x: Var, axis: usize, levels: u32) -> Var {
-    let (g, size) = (x.g, x.dim(axis));
+    let g = x.g;
+    let size = x.dim(axis);
     let mut tables = vec![x];
     for level in 1..levels {
         let further = (g.count_up(&size) + (1u32 << (level - 1)) as f32).at_most(g.float_size(&size - 1));
@@ -41,7 +44,9 @@ fn window_maxima(x: Var, axis: usize, levels: u32) -> Var {
 /// The maximum over each bin. Any stretch is covered by two windows whose length is a power of two, so a bin is
 /// the greatest of four entries in a table of such windows' maxima.
 pub fn roi_pooling<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let (p, g, [batch, channels, height, width]) = (param(&layer.proto.roi_pooling_param), layer.g, layer.shape(0)?);
+    let p = layer.param::<RoiPoolingParameter>();
+    let g = layer.g;
+    let [batch, channels, height, width] = layer.shape(0)?;
     let [image, x1, y1, x2, y2] = regions(layer)?;
     let levels = |size: &Dim| size.known().map_or(DYNAMIC_LEVELS, |size| (size.max(2) as u64 - 1).ilog2() + 1);
     let cells = layer.x().transpose(&[0, 2, 3, 1]).unsqueeze(&[0]);
@@ -66,13 +71,14 @@ pub fn roi_pooling<'g>(layer: &Layer<'g>) -> Tops<'g> {
         (rows, has_cells)
     };
     let plane = &height * &width;
-    let (pooled_h, pooled_w) = (positive("pooled_h", p.pooled_h())?, positive("pooled_w", p.pooled_w())?);
+    let pooled_h = positive("pooled_h", p.pooled_h())?;
+    let pooled_w = positive("pooled_w", p.pooled_w())?;
     let (rows, has_rows) = windows(y1, y2, pooled_h, &height, &batch * &plane * levels(&width), width.clone());
     let (columns, has_columns) = windows(x1, x2, pooled_w, &width, &batch * &plane, 1.into());
 
     let first_row = image.cast(DType::INT64) * g.sizes(&[plane]);
-    let (rows, columns) =
-        (rows.map(|row| (row + first_row).unsqueeze(&[2])), columns.map(|column| column.unsqueeze(&[1])));
+    let rows = rows.map(|row| (row + first_row).unsqueeze(&[2]));
+    let columns = columns.map(|column| column.unsqueeze(&[1]));
     let [upper, lower] = rows.map(|row| table.gather(0, row + columns[0]).at_least(table.gather(0, row + columns[1])));
     let has_cells = has_rows.unsqueeze(&[2, 3]).and(has_columns.unsqueeze(&[1, 3]));
     Ok(vec![upper.at_least(lower).only_if(has_cells, 0.0).transpose(&[0, 3, 1, 2])])
@@ -80,16 +86,21 @@ pub fn roi_pooling<'g>(layer: &Layer<'g>) -> Tops<'g> {
 
 /// The mean over each bin, from the channels that belong to that bin. Masks of the bins' columns and rows do the sums.
 pub fn psroi_pooling<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let (p, g, [batch, channels, height, width]) = (param(&layer.proto.psroi_pooling_param), layer.g, layer.shape(0)?);
-    let (bins, depth) = (positive("group_size", p.group_size())?, positive("output_dim", p.output_dim())?);
+    let p = layer.param::<PsroiPoolingParameter>();
+    let g = layer.g;
+    let [batch, channels, height, width] = layer.shape(0)?;
+    let bins = positive("group_size", p.group_size())?;
+    let depth = positive("output_dim", p.output_dim())?;
     let fits = agree(&channels, &(Dim::from(depth) * bins * bins))?;
     ensure!(fits, "{} must have `output_dim` × group_size² channels", layer.describe(0));
     let [image, x1, y1, x2, y2] = regions(layer)?;
-    let (count, all_rows) = (image.dim(0), &batch * &height);
+    let count = image.dim(0);
+    let all_rows = &batch * &height;
 
     // (bin, region, cell): each cell's share of the bin. The images stand one below the other.
     let shares = |low: Var<'g>, high: Var<'g>, size: &Dim, cells: &Dim, origin: Option<Var<'g>>| {
-        let (first, last) = (low.round() * p.spatial_scale(), (high.round() + 1.0) * p.spatial_scale());
+        let first = low.round() * p.spatial_scale();
+        let last = (high.round() + 1.0) * p.spatial_scale();
         let [start, end] = bin_edges((last - first).at_least(0.1), bins);
         let [start, end] = [(start + first).apply("Floor"), (end + first).apply("Ceil")].map(|edge| {
             let edge = clamped(edge, size);

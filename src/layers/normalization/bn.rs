@@ -1,0 +1,79 @@
+//! The layers called BN (bn_layer.cpp in each fork), which hold their own scale and shift.
+
+use super::statistics::{Affine, Moments, by_batch, by_stored, channels, with_channel_axis};
+use crate::Result;
+use crate::caffe::proto::segnet_bn_parameter::BnMode;
+use crate::caffe::proto::{FillerParameter, MovingAverageBnParameter, PspnetBnParameter, SegnetBnParameter};
+use crate::files::Data;
+use crate::layers::{Layer, Tops};
+
+fn take_affine(layer: &Layer, scale: Option<&FillerParameter>, shift: Option<&FillerParameter>) -> Result<Affine> {
+    let dims = [channels(layer)?];
+    Ok(Affine { scale: layer.blob("scale", &dims, scale)?, shift: layer.blob("shift", &dims, shift)? })
+}
+
+/// Normalises by `moments` or, without them, by the batch.
+fn normalize<'g>(layer: &Layer<'g>, moments: Option<Moments>, affine: Affine, epsilon: f32) -> Tops<'g> {
+    let x = with_channel_axis(layer.x());
+    let y = match moments {
+        Some(moments) => by_stored(layer, x, moments, affine, epsilon)?,
+        None => affine.apply(layer, by_batch(layer, x, epsilon)[0]),
+    };
+    Ok(vec![y.reshape(&layer.x().shape())])
+}
+
+/// hszhao/PSPNet's and yjxiong/caffe's, with the blobs scale, shift, mean and variance.
+pub fn pspnet<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<PspnetBnParameter>();
+    let affine = take_affine(layer, p.slope_filler.as_ref(), p.bias_filler.as_ref())?;
+    let moments = Moments::take(layer, channels(layer)?)?;
+    let uses_stored = p.frozen() || !layer.is_training();
+    normalize(layer, uses_stored.then_some(moments), affine, p.eps())
+}
+
+/// yjxiong/caffe's from 16 December 2015 to April 2016, whose fourth blob is `1 / √(variance + eps)`.
+pub fn inverse_deviation<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<PspnetBnParameter>();
+    let Affine { scale, shift } = take_affine(layer, p.slope_filler.as_ref(), p.bias_filler.as_ref())?;
+    let Moments { mean, variance: inverses } = Moments::take(layer, channels(layer)?)?;
+    if layer.is_training() && !p.frozen() {
+        return normalize(layer, None, Affine { scale, shift }, p.eps());
+    }
+    let inverses = inverses.to_floats()?;
+    ensure!(
+        inverses.iter().all(|&inverse| inverse >= 0.0),
+        "its fourth blob is no inverse deviation: it has a value below 0"
+    );
+    // The inverse goes into the scale, which leaves a variance and an epsilon that add up to 1.
+    let scales: Vec<f32> = scale.to_floats()?.iter().zip(&inverses).map(|(scale, inverse)| scale * inverse).collect();
+    let moments = Moments { mean, variance: Data::filled(0.5, scales.len() as u64) };
+    normalize(layer, Some(moments), Affine { scale: Data::from_floats(&scales), shift }, 0.5)
+}
+
+/// yjxiong/caffe's before 16 December 2015, which keeps statistics only with `moving_average`.
+pub fn moving_average<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<MovingAverageBnParameter>();
+    let affine = take_affine(layer, p.slope_filler.as_ref(), p.bias_filler.as_ref())?;
+    if !p.moving_average() {
+        return normalize(layer, None, affine, p.eps());
+    }
+    let moments = Moments::take(layer, channels(layer)?)?;
+    normalize(layer, (!layer.is_training()).then_some(moments), affine, p.eps())
+}
+
+/// alexgkendall/caffe-segnet's and HyeonwooNoh/caffe's. It stores no statistics: a script folds them into the scale
+/// and shift for `INFERENCE`, and in the default mode they come from the batch even at test time.
+pub fn segnet<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<SegnetBnParameter>();
+    let affine = take_affine(layer, p.scale_filler.as_ref(), p.shift_filler.as_ref())?;
+    let x = layer.x().reshape(&layer.padded_shape(0)?);
+    if p.bn_mode() == BnMode::Inference {
+        return Ok(vec![affine.apply(layer, x)]);
+    }
+    let [normalised, mean, variance] = by_batch(layer, x, 1e-9);
+    Ok(vec![affine.apply(layer, normalised), mean, variance])
+}
+
+pub fn lacks_statistics(layer: &Layer) -> bool {
+    layer.blob_count() != 4
+}

@@ -1,0 +1,23 @@
+//! Concat and Tile.
+
+use crate::caffe::proto::{ConcatParameter, TileParameter};
+use crate::layers::context::{positive, shapes_agree};
+use crate::layers::{Layer, Tops};
+
+pub fn concat<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<ConcatParameter>();
+    let axis = layer.axis_or(p.axis, ("concat_dim", p.concat_dim))?;
+    let others = layer.x().shape_with(axis, 0);
+    for (index, bottom) in layer.bottoms.iter().enumerate() {
+        let fits = shapes_agree(&others, &bottom.shape_with(axis, 0))?;
+        ensure!(fits, "{} and {} may differ only on axis {axis}", layer.describe(0), layer.describe(index));
+    }
+    Ok(vec![layer.g.concat(&layer.bottoms, axis)])
+}
+
+pub fn tile<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<TileParameter>();
+    let axis = layer.axis("axis", p.axis())?;
+    let times = positive("tiles", p.tiles())?;
+    Ok(vec![if times == 1 { layer.x() } else { layer.x().tile(axis, times) }])
+}
