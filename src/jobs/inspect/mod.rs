@@ -20,6 +20,7 @@ use crate::caffe::weights::{Blob, Weights};
 use crate::convert::{Extent, Model, Options, Summary, TensorInfo};
 use crate::files::{Source, mixups};
 use crate::graph::{Attr, Graph, Node, ValueId};
+use crate::threads::in_pool;
 use crate::words::join;
 
 /// Describes each file, telling their kinds by their contents. One prototxt and one caffemodel count as one net.
@@ -62,30 +63,29 @@ fn add_ranges<'a>(layers: &mut [LayerInfo], blobs: impl Iterator<Item = &'a Blob
         .zip(blobs)
         .filter(|(_, blob)| !blob.is_missing())
         .collect();
-    pairs.into_par_iter().try_for_each(|(info, blob)| {
-        // Independent lanes let the compiler use vector instructions. A NaN fails both comparisons.
-        const LANES: usize = 16;
-        let mut least = [f32::INFINITY; LANES];
-        let mut most = [f32::NEG_INFINITY; LANES];
-        let mut nan = 0;
-        blob.data.for_each_floats(|floats| {
-            nan += floats.iter().map(|value| u32::from(value.is_nan())).sum::<u32>() as u64;
-            for row in floats.chunks(LANES) {
-                for ((least, most), &value) in least.iter_mut().zip(&mut most).zip(row) {
-                    (*least, *most) =
-                        (if value < *least { value } else { *least }, if value > *most { value } else { *most });
-                }
+    in_pool(|| pairs.into_par_iter().try_for_each(|(info, blob)| add_range(info, blob)))
+}
+
+fn add_range(info: &mut WeightInfo, blob: &Blob) -> Result<()> {
+    // Independent lanes let the compiler use vector instructions. A NaN fails both comparisons.
+    const LANES: usize = 16;
+    let mut least = [f32::INFINITY; LANES];
+    let mut most = [f32::NEG_INFINITY; LANES];
+    let mut nan = 0;
+    blob.data.for_each_floats(|floats| {
+        nan += floats.iter().map(|value| u32::from(value.is_nan())).sum::<u32>() as u64;
+        for row in floats.chunks(LANES) {
+            for ((least, most), &value) in least.iter_mut().zip(&mut most).zip(row) {
+                (*least, *most) =
+                    (if value < *least { value } else { *least }, if value > *most { value } else { *most });
             }
-        })?;
-        let min = least.into_iter().fold(f32::INFINITY, f32::min);
-        let max = most.into_iter().fold(f32::NEG_INFINITY, f32::max);
-        info.range = Some(if min <= max {
-            ValueRange { min, max, nan }
-        } else {
-            ValueRange { min: f32::NAN, max: f32::NAN, nan }
-        });
-        Ok(())
-    })
+        }
+    })?;
+    let min = least.into_iter().fold(f32::INFINITY, f32::min);
+    let max = most.into_iter().fold(f32::NEG_INFINITY, f32::max);
+    info.range =
+        Some(if min <= max { ValueRange { min, max, nan } } else { ValueRange { min: f32::NAN, max: f32::NAN, nan } });
+    Ok(())
 }
 
 fn of_net(model: &Model, options: &Options, with_ranges: bool) -> Result<Inspection> {
