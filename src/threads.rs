@@ -4,7 +4,7 @@
 //! `multiprocessing` forks. All parallel work therefore runs inside [`in_pool`], and never on rayon's global pool,
 //! which cannot be replaced.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -12,6 +12,7 @@ use crate::Result;
 
 /// What a main thread usually has.
 const STACK_BYTES: usize = 8 << 20;
+const NAME_PREFIX: &str = "caffe2onnx-";
 
 struct SharedPool {
     pool: Arc<ThreadPool>,
@@ -44,6 +45,16 @@ fn pool_of_this_process() -> Result<Arc<ThreadPool>> {
 }
 
 fn new_pool() -> Result<Arc<ThreadPool>> {
-    let builder = ThreadPoolBuilder::new().stack_size(STACK_BYTES).thread_name(|index| format!("caffe2onnx-{index}"));
+    let builder = ThreadPoolBuilder::new().stack_size(STACK_BYTES).thread_name(|index| format!("{NAME_PREFIX}{index}"));
     builder.build().map(Arc::new).map_err(|error| error!("cannot start threads: {error}"))
+}
+
+#[cfg(feature = "engine")]
+pub fn is_pool_thread() -> bool {
+    std::thread::current().name().is_some_and(|name| name.starts_with(NAME_PREFIX))
+}
+
+/// Locks state that is whole at all times, so that a panic on another thread does not matter.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

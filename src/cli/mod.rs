@@ -86,13 +86,6 @@ fn start_logging(level: LevelFilter) {
         _ => writeln!(out, "{}", record.args()),
     });
     _ = logger.try_init();
-
-    // The engine's panics are caught and reported as errors.
-    let usual = std::panic::take_hook();
-    std::panic::set_hook(Box::new(move |panic| match panic.location() {
-        Some(place) if place.file().contains("tract-") => log::debug!("{panic}"),
-        _ => usual(panic),
-    }));
 }
 
 fn report(error: &Error) {

@@ -168,6 +168,12 @@ impl Data {
         Self::new(self.len / 2, Recipe::Halved(self))
     }
 
+    /// A number that this handle shares with its clones, and with no other while it lives.
+    #[cfg(feature = "engine")]
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.recipe).addr()
+    }
+
     pub fn in_memory(&self) -> Option<&[u8]> {
         match &*self.recipe {
             Recipe::Memory(bytes) => Some(bytes),
@@ -192,7 +198,8 @@ impl Data {
         Ok(floats)
     }
 
-    fn read_floats(&self, first: u64, floats: &mut [f32]) -> Result<()> {
+    /// Fills `floats` with those from the `first` on.
+    pub fn read_floats(&self, first: u64, floats: &mut [f32]) -> Result<()> {
         self.read(first * 4, bytemuck::cast_slice_mut(floats))?;
         floats.iter_mut().for_each(|value| *value = f32::from_bits(u32::from_le(value.to_bits())));
         Ok(())

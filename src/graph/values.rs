@@ -96,6 +96,12 @@ impl Values {
         ValueId((self.values.len() - back) as u32)
     }
 
+    /// In the order of their ids.
+    #[cfg(feature = "engine")]
+    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+        self.values.iter()
+    }
+
     pub fn len(&self) -> usize {
         self.values.len()
     }

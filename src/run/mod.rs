@@ -13,7 +13,7 @@ mod verification;
 pub use self::compare::Difference;
 pub use self::detections::Detections;
 pub use self::digest::{digest, read_labels};
-pub use self::engine::Engine;
+pub use self::engine::{Cache, Engine};
 #[cfg(not(feature = "engine"))]
 pub use self::engine::{read_image, save_picture};
 pub use self::feed::{Feed, ImageFormat, Slot, load_feeds, random_input};

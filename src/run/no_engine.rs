@@ -1,6 +1,7 @@
 //! What stands in for the engine and the image codecs in a build without the `engine` feature.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use ndarray::{Array3, ArrayD, ArrayViewD};
 
@@ -11,14 +12,21 @@ fn missing<T>() -> Result<T> {
     Err(error!("this build of caffe2onnx cannot run nets").remedy("build it with the `engine` feature"))
 }
 
+#[derive(Default)]
+pub struct Cache {}
+
 pub enum Engine {}
 
 impl Engine {
-    pub fn new(_: &Graph, _: &[ArrayViewD<f32>]) -> Result<Self> {
+    pub fn new(_: Graph) -> Result<Self> {
         missing()
     }
 
-    pub fn run(&mut self, _: &[ArrayViewD<f32>]) -> Result<Vec<ArrayD<f32>>> {
+    pub fn sharing(_: Graph, _: Arc<Cache>) -> Result<Self> {
+        missing()
+    }
+
+    pub fn run(&self, _: &[ArrayViewD<f32>]) -> Result<Vec<ArrayD<f32>>> {
         match *self {}
     }
 }

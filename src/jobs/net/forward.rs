@@ -1,38 +1,74 @@
 //! A [`Net`]'s forward passes.
+//!
+//! The net is converted for each request, so that every size is checked and rounded as Caffe would. That reads no
+//! large weight: the engines of all requests share the packed ones.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayViewD;
 
 use super::Net;
 use crate::Result;
 use crate::convert::{InputShape, InputType, Layout, Options};
-use crate::run::{Blobs, Engine, Feed, ImageFormat, load_feeds};
+use crate::run::{Blobs, Cache, Engine, Feed, ImageFormat, load_feeds};
+use crate::threads::lock;
 use crate::words::unknown_name;
 
-/// What one forward pass leaves for the next.
+/// The requests that are kept ready. An image pyramid has about a dozen sizes.
+const MAX_KEPT: usize = 32;
+/// Fewer are kept if they have more nodes than this between them, at a few KiB each.
+const MAX_KEPT_NODES: usize = 50_000;
+
+/// What one forward pass leaves for the next. No lock is held during a pass.
 #[derive(Default)]
 pub(super) struct Passes {
-    prepared: Mutex<Option<Prepared>>,
+    /// The last one that was used comes first.
+    kept: Mutex<VecDeque<Arc<Prepared>>>,
+    /// Those from before an edit. Until the next pass has run, they keep the other layers' weights in the cache.
+    outdated: Mutex<Vec<Arc<Prepared>>>,
+    cache: Arc<Cache>,
     notes: Mutex<Vec<String>>,
+}
+
+#[derive(PartialEq)]
+struct Request {
+    /// Of the arrays that were fed.
+    shapes: Vec<InputShape>,
+    blobs: Vec<String>,
+}
+
+struct Prepared {
+    request: Request,
+    /// For each of the engine's inputs, its position among the arrays that were fed.
+    inputs: Vec<usize>,
+    outputs: Vec<String>,
+    node_count: usize,
+    engine: Engine,
 }
 
 impl Passes {
     pub(super) fn weights_changed(&mut self) {
-        self.prepared = Mutex::default();
+        lock(&self.outdated).extend(lock(&self.kept).drain(..));
     }
-}
 
-/// The engine for one request: the shapes that were fed, and the blobs that were asked for.
-struct Prepared {
-    request: (Vec<InputShape>, Vec<String>),
-    inputs: Vec<String>,
-    outputs: Vec<String>,
-    engine: Engine,
-}
+    fn find(&self, request: &Request) -> Option<Arc<Prepared>> {
+        let mut kept = lock(&self.kept);
+        let position = kept.iter().position(|prepared| prepared.request == *request)?;
+        let prepared = kept.remove(position)?;
+        kept.push_front(prepared.clone());
+        Some(prepared)
+    }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    fn keep(&self, prepared: Arc<Prepared>) {
+        lock(&self.outdated).clear();
+        let mut kept = lock(&self.kept);
+        kept.push_front(prepared);
+        let nodes = |kept: &VecDeque<Arc<Prepared>>| kept.iter().map(|prepared| prepared.node_count).sum::<usize>();
+        while kept.len() > MAX_KEPT || (kept.len() > 2 && nodes(&kept) > MAX_KEPT_NODES) {
+            kept.pop_back();
+        }
+    }
 }
 
 impl Net {
@@ -51,40 +87,18 @@ impl Net {
     /// Runs the net, and returns `blobs` as Caffe would hold them afterwards; the outputs, if `blobs` is empty.
     /// An array sets its input's shape. Feeding an inner blob starts the net there. Needs the `engine` feature.
     pub fn forward(&self, inputs: &[(&str, ArrayViewD<f32>)], blobs: &[&str]) -> Result<Blobs> {
-        let shape = |(name, array): &(&str, ArrayViewD<f32>)| self.options.preprocessing.net_shape(name, array.shape());
-        let request = (inputs.iter().map(shape).collect(), blobs.iter().map(|blob| blob.to_string()).collect());
-        let arrays = |names: &[String]| -> Vec<_> {
-            names
-                .iter()
-                .filter_map(|name| inputs.iter().rfind(|(fed, _)| fed == name))
-                .map(|(_, array)| array.view())
-                .collect()
-        };
-        // Taken out while it runs, so that threads do not wait for each other.
-        let kept = lock(&self.passes.prepared).take();
-        let mut prepared = match kept.filter(|prepared| prepared.request == request) {
+        let shapes = inputs.iter().map(|(name, array)| self.options.preprocessing.net_shape(name, array.shape()));
+        let request = Request { shapes: shapes.collect(), blobs: blobs.iter().map(|blob| blob.to_string()).collect() };
+        let prepared = match self.passes.find(&request) {
             Some(prepared) => prepared,
             None => {
-                let converted = self.model.convert(&self.options_for(&request)?)?;
-                let names: Vec<_> = converted.summary.inputs.iter().map(|input| input.name.clone()).collect();
-                if let Some(unfed) = names.iter().find(|name| inputs.iter().all(|(fed, _)| fed != name)) {
-                    return Err(error!("the input \"{unfed}\" is not fed").remedy(format!("pass --feed {unfed}=FILE")));
-                }
-                *lock(&self.passes.notes) = converted.summary.notes;
-                Prepared {
-                    engine: Engine::new(&converted.graph, &arrays(&names))?,
-                    request,
-                    inputs: names,
-                    outputs: converted.blobs,
-                }
+                let prepared = Arc::new(self.prepare(request)?);
+                self.passes.keep(prepared.clone());
+                prepared
             }
         };
-        let outputs = prepared
-            .engine
-            .run(&arrays(&prepared.inputs))
-            .map(|arrays| prepared.outputs.iter().cloned().zip(arrays).collect());
-        *lock(&self.passes.prepared) = Some(prepared);
-        outputs
+        let arrays: Vec<_> = prepared.inputs.iter().map(|&position| inputs[position].1.view()).collect();
+        Ok(prepared.outputs.iter().cloned().zip(prepared.engine.run(&arrays)?).collect())
     }
 
     /// What there is to know about how the net was read for the last forward pass, unless it has been taken before.
@@ -92,16 +106,29 @@ impl Net {
         std::mem::take(&mut lock(&self.passes.notes))
     }
 
-    fn options_for(&self, (shapes, blobs): &(Vec<InputShape>, Vec<String>)) -> Result<Options> {
-        let mut options = Options { fp16: false, ..self.options.clone() };
+    fn prepare(&self, request: Request) -> Result<Prepared> {
+        let converted = self.model.convert(&self.options_for(&request)?)?;
+        let position_of = |name: &String| {
+            let position = request.shapes.iter().rposition(|shape| shape.name.as_ref() == Some(name));
+            position.ok_or_else(|| error!("the input \"{name}\" is not fed").remedy(format!("pass --feed {name}=FILE")))
+        };
+        let inputs = converted.summary.inputs.iter().map(|input| position_of(&input.name)).collect::<Result<_>>()?;
+        *lock(&self.passes.notes) = converted.summary.notes;
+        let node_count = converted.graph.body.nodes.len();
+        let engine = Engine::sharing(converted.graph, self.passes.cache.clone())?;
+        Ok(Prepared { request, inputs, outputs: converted.blobs, node_count, engine })
+    }
+
+    fn options_for(&self, request: &Request) -> Result<Options> {
+        // The literal graph has the weights as they are stored, whichever blobs are asked for. The engine fuses it.
+        let mut options = Options { optimize: false, passes: None, fp16: false, ..self.options.clone() };
         options.preprocessing.input_type = InputType::Float32;
-        options.input_shapes.extend_from_slice(shapes);
-        if !blobs.is_empty() {
-            options.outputs.clone_from(blobs);
+        options.input_shapes.extend_from_slice(&request.shapes);
+        if !request.blobs.is_empty() {
+            options.outputs.clone_from(&request.blobs);
         }
-        for name in
-            shapes.iter().filter_map(|shape| shape.name.as_ref()).filter(|name| !self.survey.data_blobs.contains(name))
-        {
+        let fed = request.shapes.iter().filter_map(|shape| shape.name.as_ref());
+        for name in fed.filter(|name| !self.survey.data_blobs.contains(name)) {
             if !self.blobs().iter().any(|blob| blob.name == *name) {
                 return Err(unknown_name("input", name, self.inputs().iter().map(|input| input.name.as_str())));
             }

@@ -24,7 +24,7 @@ pub fn evaluate(graph: &Graph, tensors: &[ValueId], inputs: &Blobs) -> Result<Ve
         };
         arrays.push(array.view());
     }
-    Engine::new(&graph, &arrays)?.run(&arrays)
+    Engine::new(graph)?.run(&arrays)
 }
 
 /// What a node and its subgraphs read the elements of, and not just the shape.
