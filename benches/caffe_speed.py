@@ -1,6 +1,8 @@
-"""Prints the median milliseconds of Caffe's own forward pass. `engine_speed.py` runs it under Caffe's Python."""
+"""Prints the least milliseconds that Caffe takes for one forward pass on each archive of inputs, all together.
 
-import statistics
+caffe_speed.py NET.prototxt NET.caffemodel INPUTS.npz [INPUTS.npz ...]      under Caffe's Python
+"""
+
 import sys
 import time
 
@@ -9,12 +11,14 @@ import numpy as np
 import caffe
 
 net = caffe.Net(sys.argv[1], sys.argv[2], caffe.TEST)
-for name, array in np.load(sys.argv[3]).items():
-    net.blobs[name].reshape(*array.shape)
-    net.blobs[name].data[...] = array
+feeds = [dict(np.load(path)) for path in sys.argv[3:]]
 times = []
 for _ in range(11):
     start = time.perf_counter()
-    net.forward()
+    for feed in feeds:
+        for name, array in feed.items():
+            net.blobs[name].reshape(*array.shape)
+            net.blobs[name].data[...] = array
+        net.forward()
     times.append(time.perf_counter() - start)
-print(statistics.median(times) * 1e3)
+print(min(times) * 1e3)

@@ -3,9 +3,10 @@
     engine_speed.py INPUTS.npz MODEL.onnx [MODEL.onnx ...]      the files take turns, so that all meet the same noise
     engine_speed.py INPUTS.npz NET.prototxt NET.caffemodel      under a Python that has OpenCV 4
 
-`caffe_speed.py` does the same for Caffe.
+`caffe_speed.py` times Caffe, and `forward_speed.py` our own engine.
 """
 
+import os
 import statistics
 import sys
 import time
@@ -17,14 +18,19 @@ import numpy as np
 SECONDS = 10
 
 
-def onnxruntime_pass(path: str, feed: dict[str, Any]) -> Callable[[], object]:
+def onnxruntime_session(path: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     # Idle sessions would otherwise keep the cores busy.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(path, options)
+    options.intra_op_num_threads = os.cpu_count()
+    return onnxruntime.InferenceSession(path, options)
+
+
+def onnxruntime_pass(path: str, feed: dict[str, Any]) -> Callable[[], object]:
+    session = onnxruntime_session(path)
     inputs = {tensor.name: array for tensor, array in zip(session.get_inputs(), feed.values(), strict=False)}
     return lambda: session.run(None, inputs)
 
