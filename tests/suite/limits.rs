@@ -43,7 +43,8 @@ fn a_caffemodel_with_a_long_name_or_countless_records_is_refused() {
         file
     };
     let many = |field: &[u8]| field.repeat(2_000_001);
-    for file in [many(b"\x12\0"), in_layer(many(b"\x3a\0")), in_layer(many(b"\x1a\0"))] {
+    let long_keys = [b"\x0a\x80\x08".to_vec(), vec![b'n'; 1024], b"\x3a\0".repeat(200_000)].concat();
+    for file in [in_layer(long_keys), many(b"\x12\0"), in_layer(many(b"\x3a\0")), in_layer(many(b"\x1a\0"))] {
         fs::write(scratch.path("net.caffemodel"), file).unwrap();
         assert_mentions(&scratch.refusal(""), &["net.caffemodel", "over the limit"]);
     }

@@ -136,6 +136,8 @@ impl Weights {
             }
         });
         let layers = layers.map_err(|error| error.in_file(path))?;
+        let keys = layers.iter().map(|layer| layer.name.len() * layer.blobs.len()).sum();
+        super::limits::check_keys(keys).map_err(|error| error.in_file(path))?;
         let mut by_name = FxHashMap::<_, Vec<_>>::default();
         for (index, layer) in layers.iter().enumerate().filter(|(_, layer)| !layer.blobs.is_empty()) {
             by_name.entry(layer.name.clone()).or_default().push(index);
