@@ -7,6 +7,10 @@ use crate::words::file_size;
 const MAX_NAME: usize = 1024;
 /// Bytes of all `LAYER:INDEX` keys, each of which repeats its layer's name.
 const MAX_KEYS: usize = 64_000_000;
+/// A list repeats its field's name for each item.
+const MAX_FIELD_NAME: usize = 100;
+/// Of a prototxt, where two bytes can ask for hundreds of memory. Each block and each item of a list is one.
+const MAX_FIELDS: usize = 3_000_000;
 /// Of a caffemodel, where two bytes can ask for a hundred of memory: its layers, bottoms, tops, blobs and runs of values.
 const MAX_RECORDS: usize = 2_000_000;
 
@@ -23,6 +27,20 @@ pub fn check_keys(len: usize) -> Result<()> {
         let cause =
             error!(Unsupported: "the names of its blobs are together over the limit of {}", file_size(MAX_KEYS as u64));
         return Err(cause.remedy("shorten the layers' names"));
+    }
+    Ok(())
+}
+
+/// For the prototxt's field `number`, counted from 1.
+pub fn check_field(name: &str, number: usize) -> Result<()> {
+    if number > MAX_FIELDS {
+        let cause = error!(Unsupported: "the file is over the limit of {MAX_FIELDS} fields");
+        return Err(cause.remedy("keep weights in a caffemodel, or split the net"));
+    }
+    if name.len() > MAX_FIELD_NAME {
+        return Err(
+            error!("a field's name is over the limit of {MAX_FIELD_NAME} bytes").remedy("correct or remove the field")
+        );
     }
     Ok(())
 }

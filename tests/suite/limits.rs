@@ -49,3 +49,19 @@ fn a_caffemodel_with_a_long_name_or_countless_records_is_refused() {
         assert_mentions(&scratch.refusal(""), &["net.caffemodel", "over the limit"]);
     }
 }
+
+#[test]
+fn a_prototxt_with_a_long_name_or_countless_fields_is_refused() {
+    let long = "n".repeat(10_000);
+    let scratch = Scratch::new();
+    for fields in [
+        format!("name: '{long}'"),
+        format!("top: '{long}'"),
+        format!("{long}: [1, 2]"),
+        format!("loss_weight: [{}1]", "1,".repeat(3_000_000)),
+        "blobs{}".repeat(3_000_000),
+    ] {
+        scratch.net(&after_input(&[1], &format!("layer {{ type: 'ReLU' bottom: 'x' {fields} }}")), &[]);
+        assert_mentions(&scratch.refusal(""), &["net.prototxt:2", "over the limit"]);
+    }
+}

@@ -4,9 +4,12 @@ use std::borrow::Cow;
 
 use super::error::TextError;
 use super::lexer::{Lexer, Token};
+use crate::caffe::limits::{check_field, check_name};
 
 /// Real files nest five deep.
 const MAX_DEPTH: usize = 64;
+/// The fields that name a layer, a type or a blob.
+const NAMING_FIELDS: &[&str] = &["name", "type", "bottom", "top", "input"];
 
 /// `name: value` or `name { … }`. A list gives one field per item.
 #[derive(Clone, Debug)]
@@ -74,13 +77,14 @@ pub struct Parser<'a> {
     lexer: Lexer<'a>,
     offset: usize,
     token: Token<'a>,
+    fields_read: usize,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a [u8], start: usize) -> Result<Self, TextError> {
         let mut lexer = Lexer::new(text, start);
         let (offset, token) = lexer.next()?;
-        Ok(Self { lexer, offset, token })
+        Ok(Self { lexer, offset, token, fields_read: 0 })
     }
 
     /// The fields of the next top-level entry (several for a list), or `None` at the end.
@@ -130,16 +134,31 @@ impl<'a> Parser<'a> {
         }
         if self.take(b'[')? {
             while !self.take(b']')? {
-                out.push(Field { name: name.into(), offset, value: self.value(name, offset, depth)? });
+                out.push(self.item(name, offset, depth)?);
                 if !self.take(b',')? && self.token != Token::Mark(b']') {
                     return Err(self.expected("`,` or `]`"));
                 }
             }
         } else {
-            out.push(Field { name: name.into(), offset, value: self.value(name, offset, depth)? });
+            out.push(self.item(name, offset, depth)?);
         }
         _ = self.take(b',')? || self.take(b';')?;
         Ok(())
+    }
+
+    /// A field's value, or one of its list, if that is within the limits.
+    fn item(&mut self, name: &'a str, offset: usize, depth: usize) -> Result<Field<'a>, TextError> {
+        let at_field = |error| TextError { offset, error };
+        self.fields_read += 1;
+        check_field(name, self.fields_read).map_err(at_field)?;
+        let value = self.value(name, offset, depth)?;
+        let len = match &value {
+            Value::Word(word) => word.len(),
+            Value::Text(text) if NAMING_FIELDS.contains(&name) => text.len(),
+            _ => 0,
+        };
+        check_name(len as u64).map_err(at_field)?;
+        Ok(Field { name: name.into(), offset, value })
     }
 
     fn value(&mut self, name: &str, start: usize, depth: usize) -> Result<Value<'a>, TextError> {
