@@ -101,11 +101,13 @@ impl Difference {
     }
 
     /// On one scale, a high class number or a box in pixels would hide every error in the scores.
-    pub(crate) fn of_detections(name: &str, mut got: Detections, wanted: &Detections, tolerance: f64) -> Self {
+    pub(crate) fn of_detections(name: &str, got: &Detections, wanted: &Detections, tolerance: f64) -> Self {
         if got.rows().shape() != wanted.rows().shape() {
             return Self::new(name, got.rows().into_dyn(), wanted.rows().into_dyn());
         }
-        got.order_ties_as(wanted, tolerance as f32);
+        let mut got = got.sorted();
+        let wanted = wanted.sorted();
+        got.order_ties_as(&wanted, tolerance as f32);
         let got = got.rows();
         let wanted = wanted.rows();
         let [labels, scores, boxes] = [0..SCORE, SCORE..BOX, BOX..got.ncols()].map(|columns| {

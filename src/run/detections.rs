@@ -1,6 +1,6 @@
 //! A detector's result: rows of (image, class, score, four numbers for the box), and in some forks more numbers.
 
-use ndarray::{Array2, ArrayView2, ArrayViewD};
+use ndarray::{Array2, ArrayView2, ArrayViewD, Axis};
 
 pub const IMAGE: usize = 0;
 pub const CLASS: usize = 1;
@@ -31,6 +31,17 @@ impl Detections {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// By image, then class, then falling score, as SSD's Caffe has them. OpenCV puts each image's best first.
+    pub fn sorted(&self) -> Self {
+        let rows = &self.0;
+        let mut order: Vec<usize> = (0..rows.nrows()).collect();
+        order.sort_by(|&a, &b| {
+            let by = |column: usize| rows[[a, column]].total_cmp(&rows[[b, column]]);
+            by(IMAGE).then(by(CLASS)).then(by(SCORE).reverse())
+        });
+        Self(rows.select(Axis(0), &order))
     }
 
     /// Rounding decides the order of rows whose scores are within `margin`. This puts those in the order of `other`,

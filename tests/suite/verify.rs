@@ -165,6 +165,13 @@ fn detections_are_compared_column_by_column_and_ties_in_any_order() {
     assert!(!passes([left, [0.0, 89.0, 0.45, 0.5, 0.0, 1.0, 1.0]]));
     assert!(!passes([left, [0.0, 89.0, 0.5, 0.55, 0.0, 1.0, 1.0]]));
 
+    // OpenCV puts the best first, and Caffe the lowest class.
+    let mut two_classes = ArrayD::zeros(vec![1, 180]);
+    two_classes[[0, 1]] = 0.25;
+    two_classes[[0, 179]] = 0.5;
+    let best_first = array(&[1, 1, 2, 7], [right, [0.0, 1.0, 0.25, 0.0, 0.0, 0.5, 1.0]].as_flattened());
+    assert!(against(&scratch, &[("x", &x), ("scores", &two_classes), ("found", &best_first)]).unwrap().passed());
+
     scratch.npz("in.npz", &[("x", &x), ("scores", &scores)]);
     let printed = report(&scratch, "run @net.prototxt @net.caffemodel --feed @in.npz", 0);
     assert_mentions(&printed, &["2 detections", "0.5000  image 0  box [0.500, 0.000, 1.000, 1.000]  class 89"]);

@@ -80,7 +80,7 @@ impl Judge<'_> {
         let wanted = pair.wanted.array.view();
         let dtype = pair.got.tensor.map_or(DType::FLOAT, |id| self.graph.values[id].dtype);
         let difference = match pair.detections() {
-            Some([got, wanted]) => Difference::of_detections(&pair.name, got, &wanted, self.tolerance),
+            Some([got, wanted]) => Difference::of_detections(&pair.name, &got, &wanted, self.tolerance),
             None if dtype.is_index() => Difference::of_integers(&pair.name, got, wanted),
             None => Difference::new(&pair.name, got, wanted),
         };
