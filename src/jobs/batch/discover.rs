@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::Job;
+use super::job::Job;
 use crate::Result;
 use crate::caffe::Definition;
 use crate::convert::Options;

@@ -1,29 +1,16 @@
 //! Many conversions at once.
 
 mod discover;
-
-use std::path::PathBuf;
+mod job;
 
 use rayon::prelude::*;
 
 pub use self::discover::find_jobs;
+pub use self::job::Job;
 use super::inputs::option_files;
-use crate::convert::{Model, Options, Summary};
+use crate::convert::Summary;
 use crate::files::Guard;
 use crate::{Error, Result, onnx};
-
-/// One conversion of a batch.
-#[derive(Clone, Debug)]
-pub struct Job {
-    /// An error here, as for a folder with two deploy files, becomes the job's result.
-    pub prototxt: Result<PathBuf>,
-    /// The weights.
-    pub caffemodel: PathBuf,
-    /// Its folder is created if need be.
-    pub output: PathBuf,
-    /// The options of this job.
-    pub options: Options,
-}
 
 /// Converts on `threads` threads, or one for each core if that is 0, and gives each job's result in order.
 /// A job that fails does not stop the others. `on_done` hears of each as it ends.
@@ -59,19 +46,6 @@ pub(crate) fn convert_unless_clashing(
         result
     };
     Ok(pool.install(|| jobs.par_iter().zip(clashes).with_max_len(1).map(run).collect()))
-}
-
-impl Job {
-    fn run(&self) -> Result<Summary> {
-        let model = Model::open(self.prototxt.as_ref().map_err(Error::clone)?, Some(&self.caffemodel))?;
-        if let Some(folder) = self.output.parent() {
-            std::fs::create_dir_all(folder)
-                .map_err(|error| error!("cannot create the folder: {error}").caused_by(error).in_file(folder))?;
-        }
-        let options = crate::convert::roles::narrowed(&model.definition, &self.options);
-        // The batch's own guard has passed this job's outputs.
-        super::convert::write(&model, &self.output, &options, Guard::default())
-    }
 }
 
 /// Adds the files of all jobs to `guard`. Gives each job the error, if it would write a file that any job reads, or
