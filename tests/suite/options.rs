@@ -211,3 +211,25 @@ fn a_users_graph_stands_in_for_a_layer_at_any_opset() {
     scratch.write("own.onnx", onnx::model(13, "in a 2 3\n out y 2 3\n y = Relu a"));
     assert_mentions(&scratch.refusal("--layer Mine=@own.onnx"), &["1 input", "1 bottom and 1 weight"]);
 }
+
+#[test]
+fn an_output_can_be_a_blob_before_it_is_overwritten() {
+    let scratch = Scratch::new();
+    let layers = "layer { name: 'step' type: 'Power' bottom: 'x' top: 'y' power_param { shift: -10 } }
+        layer { name: 'step' type: 'Power' bottom: 'y' top: 'y' power_param { scale: 2 } }
+        layer { name: 'abs' type: 'AbsVal' bottom: 'y' top: 'y' }";
+    scratch.net(&after_input(&[1, 1], layers), &[]);
+    let convert = |outputs: &[&str]| {
+        let outputs = outputs.iter().map(|name| name.to_string()).collect();
+        let options = caffe2onnx::Options { outputs, verify: true, ..Default::default() };
+        let [prototxt, caffemodel, onnx] =
+            ["net.prototxt", "net.caffemodel", "net.onnx"].map(|name| scratch.path(name));
+        caffe2onnx::convert(prototxt, caffemodel, onnx, &options)
+    };
+    let names = ["y@step", "y@step#2", "y@abs", "y"];
+    convert(&names).unwrap();
+    let inputs = crate::support::arrays(&[("x", &array(&[1, 1], &[3.0]))]);
+    let results = crate::support::execute(&scratch.path("net.onnx"), &inputs);
+    assert_eq!(names.map(|name| results[name][[0, 0]]), [-7.0, -14.0, 14.0, 14.0]);
+    assert_mentions(&convert(&["y@step#3"]).unwrap_err().to_string(), &["no blob named \"y@step#3\""]);
+}

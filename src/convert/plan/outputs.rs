@@ -62,7 +62,7 @@ impl<'a> Plan<'a> {
     }
 
     /// Picks the steps that lead from `inputs` and the data layers to `outputs`, or to the natural outputs.
-    pub fn select(&mut self, inputs: &[String], outputs: &[String]) -> Result<()> {
+    pub fn select(&mut self, inputs: &[String], outputs: &'a [String]) -> Result<()> {
         let cuts: FxHashSet<Top> = inputs.iter().map(|name| Ok(self.find(name)?.1.named)).collect::<Result<_>>()?;
         let follows_cut =
             self.downstream(|step| cuts.is_empty() || step.reads.iter().any(|read| cuts.contains(&read.named)));
@@ -73,7 +73,7 @@ impl<'a> Plan<'a> {
         }
         let mut seen = FxHashSet::default();
         names.retain(|name| seen.insert(*name));
-        self.outputs = names.iter().map(|name| self.find(name)).collect::<Result<_>>()?;
+        self.outputs = names.iter().map(|name| self.find_output(name)).collect::<Result<_>>()?;
 
         let used = self.mark_needed(&cuts);
         if outputs.is_empty() {
@@ -131,6 +131,25 @@ impl<'a> Plan<'a> {
     pub fn select_all(&mut self) {
         self.steps.iter_mut().for_each(|step| step.is_needed = !step.role.is_cut());
         self.inputs = self.tops().filter(|&top| self.is_data(top)).map(|top| (self.name(top), top)).collect();
+    }
+
+    /// A blob, or else `BLOB@LAYER`: the blob as that layer left it, before any later one overwrote it.
+    /// Where that text fits several layers, the later ones have `#2`, `#3` and so on after it.
+    fn find_output(&self, name: &'a str) -> Result<(&'a str, Read)> {
+        if self.read(name).is_some() {
+            return self.find(name);
+        }
+        let numbered = name.rsplit_once('#').and_then(|(text, number)| Some((text, number.parse::<usize>().ok()?)));
+        for (text, number) in [Some((name, 1)), numbered].into_iter().flatten() {
+            let fits = |top: &Top| {
+                let layer = text.strip_prefix(self.name(*top)).and_then(|rest| rest.strip_prefix('@'));
+                layer == Some(self.steps[top.step].layer.proto.name())
+            };
+            if let Some(top) = number.checked_sub(1).and_then(|index| self.tops().filter(fits).nth(index)) {
+                return Ok((name, Read { named: top, written: top }));
+            }
+        }
+        self.find(name)
     }
 
     /// The layers of the phase that the graph does without, apart from data layers.

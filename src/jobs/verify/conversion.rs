@@ -21,6 +21,8 @@ pub struct Conversion<'a> {
     options: &'a Options,
     /// By the name of the blob.
     tensors: FxHashMap<String, ValueId>,
+    /// The outputs of the form `BLOB@LAYER`.
+    overwritten: Vec<String>,
 }
 
 impl<'a> Conversion<'a> {
@@ -28,7 +30,8 @@ impl<'a> Conversion<'a> {
         let survey = Survey::of(model, &Options { input_shapes: Vec::new(), ..options.clone() })?;
         let outputs: Vec<String> = graph.body.outputs.iter().map(|&id| blob_of_output(graph, id).to_owned()).collect();
         let blobs: FxHashSet<&str> = survey.blobs.iter().map(|blob| blob.name.as_str()).collect();
-        if let Some(stranger) = outputs.iter().find(|output| !blobs.contains(output.as_str())) {
+        let others: Vec<String> = outputs.iter().filter(|output| !blobs.contains(output.as_str())).cloned().collect();
+        if let Some(stranger) = others.iter().find(|output| !output.contains('@')) {
             let error = unknown_name("blob", stranger, survey.blobs.iter().map(|blob| blob.name.as_str()));
             return Err(error.context("the ONNX file's outputs are not this net's"));
         }
@@ -40,12 +43,12 @@ impl<'a> Conversion<'a> {
                 tensors.entry(graph.values[id].name.clone()).or_insert(id);
             }
         }
-        Ok(Self { graph, survey, outputs, model, options, tensors })
+        Ok(Self { graph, survey, outputs, model, options, tensors, overwritten: others })
     }
 
-    /// The net's blobs, in the order in which it computes them.
+    /// The net's blobs, in the order in which it computes them, and then the graph's other outputs.
     pub fn blobs(&self) -> impl Iterator<Item = &str> {
-        self.survey.blobs.iter().map(|blob| blob.name.as_str())
+        self.survey.blobs.iter().map(|blob| &blob.name).chain(&self.overwritten).map(String::as_str)
     }
 
     /// The graph's tensor for a blob, unless that was folded away or cut off.
