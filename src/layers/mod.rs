@@ -10,6 +10,7 @@ mod normalization;
 mod parameters;
 mod python;
 mod rcnn;
+mod resize;
 mod segmentation;
 mod sequence;
 mod settings;

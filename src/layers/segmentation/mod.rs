@@ -1,15 +1,11 @@
-//! Cropping, resizing and unpooling, as nets for segmentation, edges and super-resolution use them.
+//! Cropping and unpooling, as nets for segmentation, edges and super-resolution use them.
 
 mod crop;
 mod dropout;
-mod resize;
-mod unpool;
+pub mod unpool;
 
 use super::table::variant::Variant;
-use crate::caffe::proto::{
-    CropCenterParameter, CropParameter, DarknetUpsampleParameter, DropoutParameter, InterpParameter,
-    RfcnPrivInterpFields, SegnetDropoutFields, SegnetUpsampleParameter,
-};
+use crate::caffe::proto::{CropCenterParameter, CropParameter, DropoutParameter, SegnetDropoutFields};
 
 pub const VARIANTS: &[Variant] = &[
     Variant::new("AutoCrop", crop::aligning).fork("rcf", "RCF").bottoms(2..=2).serves("RCF"),
@@ -34,34 +30,6 @@ pub const VARIANTS: &[Variant] = &[
         .block::<DropoutParameter>("dropout_param")
         .block::<SegnetDropoutFields>("dropout_param")
         .note("refused where it stays random"),
-    Variant::new("Interp", resize::interp)
-        .fork("deeplab", "DeepLab, PSPNet")
-        .block::<InterpParameter>("interp_param")
-        .bottoms(1..=2)
-        .serves("DeepLab v2, PSPNet, ICNet"),
-    Variant::new("Interp", resize::interp)
-        .fork("rfcn-priv", "py-RFCN-priv")
-        .block::<InterpParameter>("interp_param")
-        .block::<RfcnPrivInterpFields>("interp_param")
-        .bottoms(1..=2),
-    Variant::new("Interp", resize::openvino_interp)
-        .fork("openvino", "OpenVINO")
-        .block::<InterpParameter>("interp_param")
-        .bottoms(1..=2)
-        .rival_when("it only zooms", resize::only_zooms),
-    Variant::new("Upsample", resize::darknet_upsample)
-        .fork("darknet", "darknet2caffe")
-        .block::<DarknetUpsampleParameter>("upsample_param")
-        .serves("YOLOv3, YOLOv4"),
-    Variant::new("Upsample", unpool::segnet)
-        .fork("segnet", "SegNet")
-        .block::<SegnetUpsampleParameter>("upsample_param")
-        .bottoms(2..=2)
-        .serves("SegNet, ENet")
-        .note("unpools by the mask in its second bottom"),
-    Variant::new("Upsample", resize::pytorch_upsample)
-        .fork("pytorch", "PytorchToCaffe")
-        .block::<SegnetUpsampleParameter>("upsample_param"),
     Variant::new("spatial_dropout.SpatialDropoutLayer", dropout::spatial_dropout)
         .fork("enet", "ENet (Python)")
         .serves("ENet"),

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::dialect::Dialect;
 use self::variant::Variant;
-use super::{backbone, detection, normalization, rcnn, segmentation, sequence, stock, training, vendor};
+use super::{backbone, detection, normalization, rcnn, resize, segmentation, sequence, stock, training, vendor};
 use crate::caffe::LayerDefinition;
 use crate::caffe::proto::LayerParameter;
 use crate::caffe::text::{BadField, Complaint, Field, Parameter, is_harmless};
@@ -24,7 +24,8 @@ static FAMILIES: &[(&str, &[Variant])] = &[
     ("Backbones", backbone::VARIANTS),
     ("Single-shot detection", detection::VARIANTS),
     ("Two-stage detection", rcnn::VARIANTS),
-    ("Segmentation and resizing", segmentation::VARIANTS),
+    ("Segmentation", segmentation::VARIANTS),
+    ("Resizing", resize::VARIANTS),
     ("Sequences", sequence::VARIANTS),
     ("Vendors", vendor::VARIANTS),
     ("Inputs, losses and sinks", training::VARIANTS),

@@ -1,19 +1,18 @@
-//! Layers that resize an image.
+//! Interp: bilinear, with the corner pixels of the bottom and the top on each other (hszhao/PSPNet, interp_layer.cpp).
 
-use super::unpool::upsampled_size;
 use crate::Result;
-use crate::caffe::proto::{DarknetUpsampleParameter, InterpParameter, RfcnPrivInterpFields, SegnetUpsampleParameter};
-use crate::graph::{DType, Dim, Var};
-use crate::layers::context::{fixed, positive};
+use crate::caffe::proto::{InterpParameter, RfcnPrivInterpFields};
+use crate::graph::Dim;
+use crate::layers::context::positive;
 use crate::layers::{Layer, Tops};
 
-/// Bilinear with the corners aligned (hszhao/PSPNet, interp_layer.cpp). A zoom multiplies the gaps between pixels.
-pub fn interp<'g>(layer: &Layer<'g>) -> Tops<'g> {
+/// A zoom multiplies the gaps between pixels.
+pub fn deeplab<'g>(layer: &Layer<'g>) -> Tops<'g> {
     interp_with_zoom(layer, |size, zoom| (size - 1) * zoom + 1)
 }
 
 /// The same in openvinotoolkit/training_toolbox_caffe, where a zoom multiplies the size.
-pub fn openvino_interp<'g>(layer: &Layer<'g>) -> Tops<'g> {
+pub fn openvino<'g>(layer: &Layer<'g>) -> Tops<'g> {
     interp_with_zoom(layer, |size, zoom| size * zoom)
 }
 
@@ -57,44 +56,4 @@ fn interp_size(layer: &Layer, p: &InterpParameter, own: [Dim; 2], zoomed: fn(Dim
         (Some(shrink), Some(zoom), None) => own.map(|size| (size - 1).div_floor(shrink) * zoom + 1),
         (None, None, None) => bail!("`interp_param` needs a zoom_factor, a shrink_factor, or a height and a width"),
     })
-}
-
-/// Makes a square of each pixel (ChenYingpeng/darknet2caffe, upsample_layer.cpp).
-pub fn darknet_upsample<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    layer.shape::<4>(0)?;
-    // The fork's default of 1 is never meant: people remove the block for TensorRT, whose plug-in has the factor.
-    let Some(scale) = layer.param::<DarknetUpsampleParameter>().scale else {
-        return Err(error!("this Upsample has no scale, and the forks' defaults differ")
-            .remedy("add the one that it was trained with, such as: upsample_param { scale: 2 }"));
-    };
-    let times = positive("scale", scale)?;
-    Ok(vec![if times == 1 { layer.x() } else { layer.x().repeat_pixels(times, times) }])
-}
-
-/// Nearest interpolation, as xxradon/PytorchToCaffe writes it with SegNet's fields and no mask.
-pub fn pytorch_upsample<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let p = layer.param::<SegnetUpsampleParameter>();
-    ensure!(
-        !p.pad_out_h() && !p.pad_out_w(),
-        "`upsample_param` has SegNet's padding, which needs a mask as a second bottom"
-    );
-    ensure!(p.upsample_h.is_some() == p.upsample_w.is_some(), "`upsample_h` and `upsample_w` go together");
-    ensure!(p.scale_h.is_some() == p.scale_w.is_some(), "`scale_h` and `scale_w` go together");
-    let [height, width] = upsampled_size(layer)?;
-    Ok(vec![nearest(layer.x(), [height, width])?])
-}
-
-/// Output pixel `i` is input pixel `⌊i · input size / output size⌋`.
-fn nearest(x: Var, [height, width]: [Dim; 2]) -> Result<Var> {
-    let whole_factor =
-        |size: &Dim, own: Dim| Dim::ratio(&dims![size], &dims![own])?.known().filter(|&factor| own * factor == *size);
-    if let (Some(down), Some(across)) = (whole_factor(&height, x.dim(2)), whole_factor(&width, x.dim(3))) {
-        return Ok(x.repeat_pixels(down, across));
-    }
-    let mut y = x;
-    for (axis, size) in [(2, height), (3, width)] {
-        let sources = x.g.count_up(&size).cast(DType::INT64) * x.g.integers(&[fixed(&x.dim(axis))?]);
-        y = y.gather(axis, sources / x.g.sizes(&[size]));
-    }
-    Ok(y)
 }
