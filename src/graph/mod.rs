@@ -13,7 +13,7 @@ pub mod opset;
 mod tensor;
 mod values;
 
-pub use builder::{Builder, Pool, Reduce, Var, Window};
+pub use builder::{Border, Builder, Pool, Reduce, Var, Window};
 pub use dim::Dim;
 pub use evaluate::fold;
 pub use node::{Attr, Attribute, Body, Node};

@@ -5,6 +5,7 @@
 mod backbone;
 mod context;
 mod detection;
+mod flow;
 mod grid;
 mod normalization;
 mod parameters;

@@ -6,6 +6,7 @@
 mod layout;
 mod math;
 mod network;
+mod sample;
 mod sizes;
 
 use std::cell::{Ref, RefCell};
@@ -14,6 +15,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::math::Reduce;
 pub use self::network::{Pool, Window};
+pub use self::sample::Border;
 use super::infer::{Site, argument_is_input};
 use super::{Attr, Attribute, Body, DType, Dim, Node, Tensor, Value, ValueId, Values, evaluate};
 use crate::{Error, Result};

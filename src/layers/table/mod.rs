@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::dialect::Dialect;
 use self::variant::Variant;
-use super::{backbone, detection, normalization, rcnn, resize, segmentation, sequence, stock, training, vendor};
+use super::{backbone, detection, flow, normalization, rcnn, resize, segmentation, sequence, stock, training, vendor};
 use crate::caffe::LayerDefinition;
 use crate::caffe::proto::LayerParameter;
 use crate::caffe::text::{BadField, Complaint, Field, Parameter, is_harmless};
@@ -26,6 +26,7 @@ static FAMILIES: &[(&str, &[Variant])] = &[
     ("Two-stage detection", rcnn::VARIANTS),
     ("Segmentation", segmentation::VARIANTS),
     ("Resizing", resize::VARIANTS),
+    ("Optical flow, stereo and warping", flow::VARIANTS),
     ("Sequences", sequence::VARIANTS),
     ("Vendors", vendor::VARIANTS),
     ("Inputs, losses and sinks", training::VARIANTS),
