@@ -46,7 +46,7 @@ pub use crate::jobs::batch::{Job, convert_all, find_jobs};
 pub use crate::jobs::convert::{Pending, convert, convert_lazily, convert_to_bytes};
 pub use crate::jobs::inspect::{Inspection, LayerInfo, MeanInfo, ValueRange, WeightInfo, inspect};
 pub use crate::jobs::model_input::Input;
-pub use crate::jobs::net::{Filler, Net, Parameter};
+pub use crate::jobs::net::{Filler, Net, Parameter, Part};
 pub use crate::jobs::rewrite::{RewriteOptions, rewrite};
 pub use crate::jobs::verify::{VerifyOptions, verify, verify_against};
 pub use crate::jobs::weights::{export_weights, import_weights};

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
 import onnx
 
 Arrays = dict[str, np.ndarray]

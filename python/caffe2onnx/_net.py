@@ -49,8 +49,9 @@ class Net:
         A blob has the value that Caffe would hold after the pass. Inputs can also come in a mapping.
         """
         arrays = [(name, floats(values)) for name, values in {**(feed or {}), **inputs}.items()]
-        results = self._edited().forward(arrays, [blobs] if isinstance(blobs, str) else list(blobs))
-        _reports.warn(self._net.take_notes(), depth=1)
+        names = [blobs] if isinstance(blobs, str) else list(blobs)
+        results, notes = self._edited().forward(arrays, names)
+        _reports.warn(notes, depth=1)
         return dict(results)
 
     def save(self, path: StrPath) -> None:

@@ -41,6 +41,8 @@ class Weights:
         self._net = net
         self._owned: dict[int, _Owned] = {}
         self._lock = threading.RLock()
+        # Counts the changes to the native net.
+        self.version = 0
         self.parameters = [
             Parameter(e["layer"], e["position"], e["index"], tuple(e["shape"]), e["owner"], e["is_given"], e["filler"])
             for e in entries
@@ -61,7 +63,7 @@ class Weights:
             owned = self._owned.get(parameter.owner)
             if owned is not None and values is owned.array:
                 return
-            self._net.set_weight(parameter.layer, parameter.number, floats(values))
+            self._set(parameter, floats(values))
             self._owned.pop(parameter.owner, None)
 
     def hand_over(self) -> None:
@@ -71,8 +73,12 @@ class Weights:
                 digest = _native.digest(array)
                 if digest != known:
                     parameter = self.parameters[owner]
-                    self._net.set_weight(parameter.layer, parameter.number, array.reshape(parameter.shape))
+                    self._set(parameter, array.reshape(parameter.shape))
                     self._owned[owner] = _Owned(array, digest)
+
+    def _set(self, parameter: Parameter, values: Array) -> None:
+        self._net.set_weight(parameter.layer, parameter.number, values)
+        self.version += 1
 
 
 class Blobs:

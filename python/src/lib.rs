@@ -113,7 +113,7 @@ mod _native {
     #[pymodule_export]
     use super::{convert, convert_to_bytes, inspect, main, read_mean, rewrite, spell, verify};
     #[pymodule_export]
-    use crate::net::{Net, digest};
+    use crate::net::{Net, Part, digest};
     #[pymodule_export]
     use crate::options::keywords;
 

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 
-use caffe2onnx::InputShape;
+use caffe2onnx::ndarray::ArrayViewD;
+use caffe2onnx::{Blobs, InputShape};
 use numpy::{IntoPyArray, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -55,6 +56,10 @@ impl Net {
         read(&self.0).is_for_training(blob)
     }
 
+    fn holds_detections(&self, blob: &str) -> bool {
+        read(&self.0).holds_detections(blob)
+    }
+
     fn weight<'py>(&self, py: Python<'py>, layer: String, index: usize) -> PyResult<Array<'py>> {
         Ok(self.run(py, move |net| net.weight(&layer, index))?.into_pyarray(py))
     }
@@ -64,23 +69,14 @@ impl Net {
         briefly(py, || self.0.write().unwrap_or_else(PoisonError::into_inner).set_weight(layer, index, array))
     }
 
-    fn forward<'py>(
-        &self,
-        py: Python<'py>,
-        inputs: NamedArrays,
-        blobs: Vec<String>,
-    ) -> PyResult<Vec<(String, Array<'py>)>> {
+    fn forward<'py>(&self, py: Python<'py>, inputs: NamedArrays, blobs: Vec<String>) -> PyResult<Results<'py>> {
         let inputs = copied(inputs);
-        let results = self.run(py, move |net| {
-            let inputs: Vec<_> = inputs.iter().map(|(name, array)| (name.as_str(), array.view())).collect();
-            let blobs: Vec<_> = blobs.iter().map(String::as_str).collect();
-            net.forward(&inputs, &blobs)
-        })?;
-        Ok(results.into_iter().map(|(name, array)| (name, array.into_pyarray(py))).collect())
+        let outcome = self.run(py, move |net| Ok((net.forward(&views(&inputs), &names(&blobs))?, net.take_notes())))?;
+        Ok(results(py, outcome))
     }
 
-    fn take_notes(&self, py: Python) -> Vec<String> {
-        py.detach(|| read(&self.0).take_notes())
+    fn part(&self, py: Python, start: usize, stop: usize) -> PyResult<Part> {
+        Ok(Part(Arc::new(self.run(py, move |net| net.part(start..stop))?)))
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
@@ -94,6 +90,34 @@ impl Net {
     fn convert(&self, py: Python, output: PathBuf) -> PyResult<String> {
         json(self.run(py, |net| net.convert(output))?)
     }
+}
+
+#[pyclass(frozen)]
+pub struct Part(Arc<caffe2onnx::Part>);
+
+#[pymethods]
+impl Part {
+    fn forward<'py>(&self, py: Python<'py>, inputs: NamedArrays, blobs: Vec<String>) -> PyResult<Results<'py>> {
+        let inputs = copied(inputs);
+        let part = self.0.clone();
+        let job = move || Ok((part.forward(&views(&inputs), &names(&blobs))?, part.take_notes()));
+        Ok(results(py, interruptibly(py, job)?))
+    }
+}
+
+/// A pass's blobs and its notes.
+type Results<'py> = (Vec<(String, Array<'py>)>, Vec<String>);
+
+fn results(py: Python, (blobs, notes): (Blobs, Vec<String>)) -> Results {
+    (blobs.into_iter().map(|(name, array)| (name, array.into_pyarray(py))).collect(), notes)
+}
+
+fn views(inputs: &Blobs) -> Vec<(&str, ArrayViewD<'_, f32>)> {
+    inputs.iter().map(|(name, array)| (name.as_str(), array.view())).collect()
+}
+
+fn names(blobs: &[String]) -> Vec<&str> {
+    blobs.iter().map(String::as_str).collect()
 }
 
 /// Tells whether a contiguous array has changed, in one reading and without a copy to compare with.

@@ -5,12 +5,12 @@ import threading
 
 import cv2
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
 
 import caffe2onnx
-import onnx
 
 
 def run(model, feed):

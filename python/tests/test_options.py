@@ -5,10 +5,10 @@ import pickle
 import typing
 
 import numpy as np
+import onnx
 import pytest
 
 import caffe2onnx
-import onnx
 from caffe2onnx import _native
 
 

@@ -1,6 +1,7 @@
 //! A model's two files, on the disk or in memory.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::Result;
 use crate::caffe::Definition;
@@ -37,16 +38,28 @@ impl Input {
     pub(super) fn path(&self) -> Option<&Path> {
         if let Self::Path(path) = self { Some(path) } else { None }
     }
+
+    pub(super) fn open_as_prototxt(self) -> Result<Arc<Source>> {
+        self.open("<prototxt>")
+    }
+
+    pub(super) fn open_as_weights(self) -> Result<Weights> {
+        Weights::possibly_empty(self.open("<caffemodel>")?)
+    }
+
+    fn open(self, name_of_bytes: &str) -> Result<Arc<Source>> {
+        match self {
+            Self::Path(path) => Source::open(&path),
+            Self::Bytes(bytes) => Ok(Source::from_bytes(name_of_bytes, bytes)),
+        }
+    }
 }
 
 pub(super) fn open_model(prototxt: Input, caffemodel: Input) -> Result<Model> {
     let definition = match prototxt {
+        // This way a pipe is read no further than the limit for text.
         Input::Path(path) => Definition::read(&path)?,
-        Input::Bytes(bytes) => Definition::from_source(&Source::from_bytes("<prototxt>", bytes))?,
+        bytes => Definition::from_source(&*bytes.open_as_prototxt()?)?,
     };
-    let weights = match caffemodel {
-        Input::Path(path) => Weights::open(&path)?,
-        Input::Bytes(bytes) => Weights::possibly_empty(Source::from_bytes("<caffemodel>", bytes))?,
-    };
-    Ok(Model { definition, weights: Some(weights) })
+    Ok(Model { definition, weights: Some(caffemodel.open_as_weights()?) })
 }

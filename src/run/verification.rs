@@ -14,6 +14,7 @@ const NAMES_LISTED: usize = 8;
 /// What a model was compared against.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reference {
     /// Our own unoptimised graph of the Caffe files. That is not Caffe itself.
     LiteralTranslation,

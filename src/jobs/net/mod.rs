@@ -2,18 +2,22 @@
 
 mod forward;
 mod parameters;
+mod part;
 mod weights;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use self::forward::Passes;
 pub use self::parameters::{Filler, Parameter};
+pub use self::part::Part;
 use super::inputs::{anchor, option_files};
 use super::inspect::{LayerInfo, Survey};
-use super::model_input::{Input, open_model};
+use super::model_input::Input;
 use crate::Result;
+use crate::caffe::Definition;
 use crate::convert::{InputShape, Model, Options, Summary, TensorInfo};
-use crate::files::Guard;
+use crate::files::{Guard, Source};
 
 /// A Caffe net with its weights. Shapes and results come from the converter's own graph.
 ///
@@ -42,6 +46,8 @@ use crate::files::Guard;
 /// ```
 pub struct Net {
     model: Model,
+    /// What the model's definition was read from, and a [`Part`]'s is again.
+    prototxt: Arc<Source>,
     /// Edited weights are among its `set_weights`.
     options: Options,
     /// Of the net as it was opened.
@@ -66,7 +72,9 @@ impl Net {
         let caffemodel = caffemodel.into();
         let prototxt_path = prototxt.path().map(Path::to_owned);
         let caffemodel_path = caffemodel.path().map(Path::to_owned);
-        let model = open_model(prototxt, caffemodel)?;
+        let prototxt = prototxt.open_as_prototxt()?;
+        let definition = Definition::from_source(&prototxt)?;
+        let model = Model { definition, weights: Some(caffemodel.open_as_weights()?) };
         let survey = Survey::of(&model, &options).map_err(|error| options.interface.spell_error(error))?;
         // These files are read again later, perhaps from another working folder.
         if let Ok(folder) = std::env::current_dir() {
@@ -76,7 +84,7 @@ impl Net {
         guard_for_saving.reads(prototxt_path);
         let mut guard = guard_for_saving.clone();
         guard.reads(caffemodel_path);
-        Ok(Self { model, options, survey, passes: Passes::default(), guard, guard_for_saving })
+        Ok(Self { model, prototxt, options, survey, passes: Passes::default(), guard, guard_for_saving })
     }
 
     /// The layers of the chosen phase, in order.
@@ -102,6 +110,11 @@ impl Net {
     /// Whether a blob is a loss, or comes from a data layer as a label does. No forward pass computes those.
     pub fn is_for_training(&self, blob: &str) -> bool {
         self.survey.is_for_training(blob)
+    }
+
+    /// Whether a blob is rows of detections, followed by rows of zeros.
+    pub fn holds_detections(&self, blob: &str) -> bool {
+        self.survey.holds_detections(blob)
     }
 
     /// The blobs that can be fed.
