@@ -4,7 +4,7 @@ use super::proto::{self, LayerParameter, NetStateRule};
 
 /// Whether a net is read for inference or for training.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+#[non_exhaustive]
 pub enum Phase {
     /// Inference.
     #[default]

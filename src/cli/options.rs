@@ -108,7 +108,3 @@ pub fn tolerance(text: &str) -> Result<f64> {
     let option = Declaration::find("tolerance").ok_or_else(|| Error::new("there is no such option"))?;
     Ok(alone(option, text)?.tolerance.unwrap_or_default())
 }
-
-// The declared range of `--opset` is the one that a conversion takes.
-const _: () = assert!(*crate::convert::OPSETS.start() == *Options::OPSETS.start());
-const _: () = assert!(*crate::convert::OPSETS.end() == *Options::OPSETS.end());

@@ -19,6 +19,4 @@ pub mod whole_net;
 pub use self::model::Model;
 pub use self::options::{InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Values};
 pub use self::pipeline::Converted;
-#[cfg(feature = "cli")]
-pub use self::pipeline::OPSETS;
 pub use self::summary::{CutLayer, CutReason, Extent, FixedAxis, Summary, TensorInfo, VariantChoice};

@@ -1,6 +1,5 @@
 //! What a conversion can be asked to do. Each field is an option of the command.
 
-use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -102,7 +101,10 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(crate) const OPSETS: RangeInclusive<i64> = 11..=21;
+    pub(crate) fn check_opset(&self) -> Result<()> {
+        ensure!((11..=21).contains(&self.opset), Usage: "the opset must be from 11 to 21, not {}", self.opset);
+        Ok(())
+    }
 
     /// The files that these options name, which an output must not replace.
     pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {

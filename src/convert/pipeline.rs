@@ -14,9 +14,7 @@ use super::whole_net::WholeNetPlan;
 use super::{InputShape, Options, Preprocessing, advice, dynamic, inputs};
 use crate::graph::{Dim, Graph};
 use crate::words::{count, join};
-use crate::{Error, ErrorKind, Result, onnx, passes};
-
-pub const OPSETS: std::ops::RangeInclusive<i64> = 11..=21;
+use crate::{Error, Result, onnx, passes};
 
 /// A graph that is ready to be written.
 pub struct Converted {
@@ -36,10 +34,7 @@ struct Settled {
 
 impl Model {
     pub fn convert(&self, options: &Options) -> Result<Converted> {
-        if !OPSETS.contains(&options.opset) {
-            let error = error!("the opset must be from {} to {}, not {}", OPSETS.start(), OPSETS.end(), options.opset);
-            return Err(error.with_kind(ErrorKind::Usage));
-        }
+        options.check_opset()?;
         let selected = match &options.passes {
             Some(names) => passes::select(names)?,
             None if options.optimize => passes::select(&["default"])?,

@@ -117,6 +117,7 @@ pub struct TensorInfo {
 /// The size of an axis, for display.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum Extent {
     /// Always this.
     Fixed(i64),

@@ -66,7 +66,7 @@ pub static OPTIONS: &[Declaration] = &[
     Preprocessing
         .option("preprocess", "INPUTS", field!(preprocessing.inputs))
         .help("The inputs to preprocess, if several are images"),
-    Output.option("opset", "OPSET", field!(opset)).help("The ONNX opset, from 11 to 21").check(known_opset),
+    Output.option("opset", "OPSET", field!(opset)).help("The ONNX opset, from 11 to 21").check(Options::check_opset),
     Output.switch("fp16", field!(fp16)).help("Store weights as float16; inputs and outputs stay float32"),
     Output
         .switch("external-data", field!(external_data))
@@ -84,13 +84,6 @@ pub static OPTIONS: &[Declaration] = &[
         .help("The relative error that --verify allows [default: 1e-4, or 2e-2 with --fp16]")
         .check(positive_tolerance),
 ];
-
-fn known_opset(options: &Options) -> Result<()> {
-    let opsets = Options::OPSETS;
-    let opset = options.opset;
-    ensure!(opsets.contains(&opset), "the opset must be from {} to {}, not {opset}", opsets.start(), opsets.end());
-    Ok(())
-}
 
 fn known_passes(options: &Options) -> Result<()> {
     crate::passes::select(options.passes.as_deref().unwrap_or_default()).map(drop)

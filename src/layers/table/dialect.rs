@@ -2,7 +2,6 @@
 
 /// A fork that changes layers without leaving a marker in the files. It stands for a set of variants.
 #[derive(Clone, Copy, Debug, PartialEq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[non_exhaustive]
 pub enum Dialect {
     /// FaceBoxes: PriorBox repeats its boxes of size 32 and 64.
