@@ -42,6 +42,8 @@ pub enum ErrorKind {
     Usage,
     /// Verification did not find the results to agree.
     Mismatch,
+    /// A [`LayerFunction`](crate::LayerFunction) failed. Its error is the [`source`](std::error::Error::source).
+    LayerFunction,
     /// The job was asked to stop, as by Ctrl-C.
     Interrupted,
 }
@@ -62,7 +64,7 @@ pub struct Problem {
     pub file: Option<PathBuf>,
     /// The place in that file, if it is text.
     pub excerpt: Option<Excerpt>,
-    source: Option<Arc<io::Error>>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// A place in a text file.
@@ -95,13 +97,16 @@ impl Error {
 
     /// Keeps the system's error as the source, and makes the kind [`ErrorKind::Io`].
     pub(crate) fn caused_by(self, source: io::Error) -> Self {
-        let source = Arc::new(source);
-        self.with_kind(ErrorKind::Io).each(|problem| problem.source = Some(source.clone()))
+        self.with_kind(ErrorKind::Io).with_source(Arc::new(source))
+    }
+
+    pub(crate) fn with_source(self, source: Arc<dyn std::error::Error + Send + Sync>) -> Self {
+        self.each(|problem| problem.source = Some(source.clone()))
     }
 
     /// The system's error behind the first problem, which is also the [`source`](std::error::Error::source).
     pub fn io_error(&self) -> Option<&io::Error> {
-        self.0[0].source.as_deref()
+        self.0[0].source.as_deref()?.downcast_ref()
     }
 
     /// The problems, in the order of the file.
@@ -207,7 +212,7 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(self.io_error()?)
+        Some(self.0[0].source.as_deref()?)
     }
 }
 

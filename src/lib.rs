@@ -37,8 +37,8 @@ pub use ndarray;
 pub use crate::caffe::Phase;
 pub use crate::caffe::mean::read_mean;
 pub use crate::convert::{
-    CutLayer, CutReason, Extent, FixedAxis, InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size,
-    Summary, TensorInfo, Values, VariantChoice,
+    CutLayer, CutReason, Extent, FieldValue, FixedAxis, InputShape, InputType, LayerFunction, LayerGraph, Layout,
+    Options, OwnLayer, Preprocessing, SetWeight, Size, Summary, TensorInfo, Values, VariantChoice,
 };
 pub use crate::error::{Error, ErrorKind, Excerpt, Interface, Problem, Result};
 pub use crate::files::Stop;

@@ -11,6 +11,7 @@ from ._functions import convert, inspect, read_mean, rewrite, verify
 from ._native import VERSION
 from ._net import Net
 from ._options import Options
+from ._own_layers import OwnLayer
 from ._reports import Layer, Note, Summary, Tensor, Verification
 from ._weights import Blobs
 
@@ -25,6 +26,7 @@ __all__ = [
     "Net",
     "Note",
     "Options",
+    "OwnLayer",
     "Problem",
     "Summary",
     "Tensor",

@@ -9,6 +9,8 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypedDict
 
+from ._own_layers import LayerFunction
+
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import ArrayLike, NDArray
@@ -35,7 +37,7 @@ class Options(TypedDict, total=False):
     dialect: Literal["faceboxes", "openvino", "darknet"]
     variant: Mapping[str, str]
     alias: Mapping[str, str]
-    layer: Mapping[str, StrPath]
+    layer: LayerFunction | Mapping[str, StrPath | LayerFunction]
     proposal_pre_nms: int
     proposal_post_nms: int
     proposal_nms_threshold: float

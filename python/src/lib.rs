@@ -2,6 +2,7 @@
 //! `python/caffe2onnx` puts the typed face on it.
 
 mod errors;
+mod function;
 mod net;
 mod options;
 mod values;

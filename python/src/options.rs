@@ -1,13 +1,14 @@
 //! Keyword arguments as the library's options.
 
 use caffe2onnx::interface::{Declaration, Form, OPTIONS, Request, Value};
-use caffe2onnx::{Interface, Options};
+use caffe2onnx::{Interface, LayerFunction, Options};
 use numpy::PyReadonlyArrayDyn;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyMapping, PyString};
 
 use crate::errors::raise;
+use crate::function::layer_function;
 
 /// The keywords, which Python's `Options` must match.
 #[pyfunction]
@@ -17,7 +18,19 @@ pub fn keywords() -> Vec<(String, Vec<&'static str>)> {
 }
 
 pub fn options(keywords: &Bound<PyDict>) -> PyResult<Options> {
-    request(keywords)?.checked_options(Interface::Python).map_err(raise)
+    let keywords = keywords.copy()?;
+    let functions = take_functions(&keywords)?;
+    let options = request(&keywords)?.checked_options(Interface::Python).map_err(raise)?;
+    Ok(Options { layer_functions: functions, ..options })
+}
+
+/// Leaves only the files in `layer=`, since a request holds nothing that the command could not say.
+fn take_functions(keywords: &Bound<PyDict>) -> PyResult<Vec<(String, LayerFunction)>> {
+    let Some(option) = keywords.get_item("layer")? else { return Ok(Vec::new()) };
+    let parts = keywords.py().import("caffe2onnx._own_layers")?.call_method1("split", (option,))?;
+    let (files, functions): (Bound<PyAny>, Vec<(String, Py<PyAny>)>) = parts.extract()?;
+    keywords.set_item("layer", files)?;
+    Ok(functions.into_iter().map(|(key, function)| (key, layer_function(function))).collect())
 }
 
 /// For `verify`, which verifies whether or not a keyword says so.

@@ -217,11 +217,24 @@ impl Definition {
         error.at(&self.path, &excerpt)
     }
 
+    /// All of a layer's fields as they are written. For one in old syntax, its own fields as they are upgraded.
+    pub fn fields<'a>(&'a self, layer: &LayerDefinition) -> Vec<Field<'a>> {
+        match self.entry(layer) {
+            Some(Field { value: Value::Message(fields), .. }) if !layer.is_legacy => fields,
+            _ => layer.own_fields.clone(),
+        }
+    }
+
+    /// Parses a layer again, since no tree is kept.
+    fn entry(&self, layer: &LayerDefinition) -> Option<Field<'_>> {
+        let mut entry = Parser::new(&self.text, layer.offset).ok()?.next_entry().ok()??;
+        entry.pop().filter(|_| entry.is_empty())
+    }
+
     /// Ties `error` to a layer: to the first field that its cause names in backticks, else to the layer's name.
     pub fn blame(&self, layer: &LayerDefinition, error: Error) -> Error {
-        let entry = Parser::new(&self.text, layer.offset).and_then(|mut parser| parser.next_entry());
-        let offset = match entry.ok().flatten().as_deref() {
-            Some([tree]) => {
+        let offset = match self.entry(layer) {
+            Some(tree) => {
                 let mut named = error.cause().split('`').skip(1).step_by(2).chain(["name"]);
                 named.find_map(|name| tree.find(name)).map_or(layer.offset, |field| field.offset)
             }

@@ -5,12 +5,15 @@ use super::translate::Translation;
 use super::variants::Picks;
 use super::whole_net::WholeNetPlan;
 use super::{InputShape, Options, Size};
-use crate::Error;
 use crate::caffe::element_count;
 use crate::layers::Trait;
 use crate::words::{count, join, list};
+use crate::{Error, ErrorKind};
 
 pub fn advise(model: &Model, options: &Options, error: Error) -> Error {
+    if error.kind() == ErrorKind::LayerFunction {
+        return error;
+    }
     let (Ok(whole), [problem]) = (WholeNetPlan::new(model, options), error.problems()) else { return error };
     let Some(layer) = &problem.layer else { return error };
     if let Some(mismatch) = weights_of_another_net(model, &whole) {

@@ -16,6 +16,7 @@ pub mod translate;
 pub mod variants;
 pub mod whole_net;
 
+pub use self::custom::{FieldValue, LayerFunction, LayerGraph, OwnLayer};
 pub use self::model::Model;
 pub use self::options::{InputShape, InputType, Layout, Options, Preprocessing, SetWeight, Size, Values};
 pub use self::pipeline::Converted;

@@ -5,8 +5,10 @@ use std::str::FromStr;
 
 use ndarray::ArrayD;
 
+use super::custom::{LayerFunction, StandIn};
 use crate::caffe::Phase;
 use crate::caffe::weights::parse_key;
+use crate::graph::opset;
 use crate::layers::{Dialect, ProposalOptions};
 use crate::{Error, Interface, Result};
 
@@ -48,6 +50,8 @@ pub struct Options {
     pub aliases: Vec<(String, String)>,
     /// ONNX files that stand in for layers, each with a layer's name or type.
     pub custom_layers: Vec<(String, PathBuf)>,
+    /// Functions that make such graphs, likewise. The key `*` stands for every layer whose type is not supported.
+    pub layer_functions: Vec<(String, LayerFunction)>,
     /// Blobs that replace the caffemodel's, or that it lacks.
     pub set_weights: Vec<SetWeight>,
     /// What the graph does to its input first.
@@ -86,6 +90,7 @@ impl Default for Options {
             proposal: ProposalOptions::default(),
             aliases: Vec::new(),
             custom_layers: Vec::new(),
+            layer_functions: Vec::new(),
             set_weights: Vec::new(),
             preprocessing: Preprocessing::default(),
             opset: 13,
@@ -102,8 +107,14 @@ impl Default for Options {
 
 impl Options {
     pub(crate) fn check_opset(&self) -> Result<()> {
-        ensure!((11..=21).contains(&self.opset), Usage: "the opset must be from 11 to 21, not {}", self.opset);
+        ensure!(opset::OFFERED.contains(&self.opset), Usage: "the opset must be from 11 to 21, not {}", self.opset);
         Ok(())
+    }
+
+    /// What stands in for layers, each with its key. Of two with one key, the later counts.
+    pub(super) fn stand_ins(&self) -> impl DoubleEndedIterator<Item = (&str, StandIn<'_>)> {
+        let files = self.custom_layers.iter().map(|(key, path)| (key.as_str(), StandIn::File(path)));
+        files.chain(self.layer_functions.iter().map(|(key, function)| (key.as_str(), StandIn::Function(function))))
     }
 
     /// The files that these options name, which an output must not replace.

@@ -1,9 +1,9 @@
 //! What becomes of each layer.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use super::Options;
+use super::custom::{ANY_UNSUPPORTED, StandIn};
 use crate::caffe::proto::LayerParameter;
 use crate::caffe::text::BadField;
 use crate::caffe::{Definition, LayerDefinition};
@@ -24,8 +24,8 @@ pub enum Role<'a> {
     /// It writes its bottoms to a file, and is cut.
     Writer,
     Known(Readings),
-    /// The user's ONNX file stands in for it.
-    Custom(&'a Path),
+    /// The user's graph stands in for it.
+    Custom(StandIn<'a>),
     Unsupported,
 }
 
@@ -83,10 +83,10 @@ impl<'a> Role<'a> {
     /// [`Role::Unsupported`] until the plan has seen its readers.
     pub fn of(layer: &LayerDefinition, options: &'a Options) -> Self {
         let proto = &layer.proto;
-        let by_name = options.custom_layers.iter().rfind(|(key, _)| key == proto.name());
-        let by_type = options.custom_layers.iter().rfind(|(key, _)| names_type(key, proto));
-        if let Some((_, path)) = by_name.or(by_type) {
-            return Self::Custom(path);
+        let by_name = options.stand_ins().rfind(|&(key, _)| key == proto.name());
+        let by_type = options.stand_ins().rfind(|&(key, _)| names_type(key, proto));
+        if let Some((_, stand_in)) = by_name.or(by_type) {
+            return Self::Custom(stand_in);
         }
         let written = type_name(proto);
         let alias = options.aliases.iter().rfind(|(key, _)| names_type(key, proto)).map(|(_, known)| known.as_str());
@@ -131,7 +131,9 @@ fn has_type(definition: &Definition, key: &str) -> bool {
 }
 
 fn has_name_or_type(definition: &Definition, key: &str) -> bool {
-    has_type(definition, key) || definition.layers.iter().any(|layer| layer.proto.name() == key)
+    key == ANY_UNSUPPORTED
+        || has_type(definition, key)
+        || definition.layers.iter().any(|layer| layer.proto.name() == key)
 }
 
 /// The options without the aliases and stand-ins that are meant for other nets of a batch.
@@ -139,6 +141,7 @@ pub fn narrowed(definition: &Definition, options: &Options) -> Options {
     let mut options = options.clone();
     options.aliases.retain(|(key, _)| has_type(definition, key));
     options.custom_layers.retain(|(key, _)| has_name_or_type(definition, key));
+    options.layer_functions.retain(|(key, _)| has_name_or_type(definition, key));
     options
 }
 
@@ -154,7 +157,7 @@ pub fn check_overrides(definition: &Definition, options: &Options) -> Result<()>
             return Err(unknown_name("layer type in this net", key, types()).context("--alias"));
         }
     }
-    if let Some((key, _)) = options.custom_layers.iter().find(|(key, _)| !has_name_or_type(definition, key)) {
+    if let Some((key, _)) = options.stand_ins().find(|(key, _)| !has_name_or_type(definition, key)) {
         let names = types().into_iter().chain(layers().map(LayerParameter::name));
         return Err(unknown_name("layer or type", key, names).context("--layer"));
     }

@@ -1,17 +1,17 @@
 //! Walks a plan and builds the literal graph, layer by layer.
 
 use std::cell::Cell;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::custom::StandIns;
 use super::plan::{Plan, Read, Step, Top};
 use super::roles::Role;
 use super::supply::LayerBlobs;
 use super::variants::{Choice, Picks, Requests, choose};
-use super::{InputShape, Options, Size, custom, inputs, preprocess, supply};
+use super::{InputShape, Options, Size, inputs, preprocess, supply};
 use crate::caffe::weights::{Blob, Weights};
 use crate::caffe::{Definition, MAX_AXES, MAX_ELEMENTS};
 use crate::graph::{Body, Builder, DType, Dim, Graph, Node, Value, ValueId, Values, Var};
@@ -101,7 +101,7 @@ struct Translator<'a> {
     settings: &'a Settings,
     shared: &'a Shared,
     requests: Requests,
-    custom: FxHashMap<&'a Path, onnx::Loaded>,
+    stand_ins: StandIns<'a>,
     input_names: FxHashSet<&'a str>,
     steps: Vec<Built>,
     notes: Vec<(String, String)>,
@@ -126,7 +126,7 @@ impl Walk<'_> {
             settings: &settings,
             shared: &shared,
             requests: Requests::of(options)?,
-            custom: FxHashMap::default(),
+            stand_ins: StandIns::new(definition),
             input_names: plan.inputs.iter().map(|(name, _)| *name).collect(),
             steps: plan.steps.iter().map(unbuilt).collect(),
             notes: Vec::new(),
@@ -144,8 +144,8 @@ impl Walk<'_> {
         let outputs = plan.outputs.iter().filter_map(|&(name, read)| translator.output(name, read)).collect();
         g.check()?;
 
-        let Translator { mut steps, notes, custom, .. } = translator;
-        let data_files = custom.into_values().flat_map(|loaded| loaded.data_files).collect();
+        let Translator { mut steps, notes, stand_ins, .. } = translator;
+        let data_files = stand_ins.data_files();
         if self.mode == Mode::Survey {
             steps.iter_mut().zip(blobs).for_each(|(step, own)| step.found = own);
         }
@@ -328,12 +328,7 @@ impl<'a> Translator<'a> {
                 layer.is_guess.set(choice.is_guess());
                 self.steps[layer.index].choice.insert(choice).variant.convert(layer)
             }
-            Role::Custom(path) => {
-                if let Entry::Vacant(entry) = self.custom.entry(path) {
-                    entry.insert(onnx::read(path)?);
-                }
-                custom::splice(layer, path, &self.custom[path].graph)
-            }
+            Role::Custom(stand_in) => self.stand_ins.build(stand_in, step.layer, layer),
             _ => Ok(Vec::new()),
         }
     }

@@ -7,8 +7,8 @@ use super::plan::{Plan, Top};
 use super::translate::{Mode, Translation, Walk};
 use super::variants::{self, Attempt, Picks};
 use super::{Options, Preprocessing, inputs};
-use crate::Result;
 use crate::caffe::weights::Weights;
+use crate::{ErrorKind, Result};
 
 pub struct WholeNetPlan<'a> {
     model: &'a Model,
@@ -58,8 +58,18 @@ impl<'a> WholeNetPlan<'a> {
         Walk { definition, weights, plan: &self.plan, options, picks, mode: Mode::Survey }.run(&FxHashMap::default())
     }
 
-    /// The walk at the user's shapes, with the variants settled.
+    /// The walk at the user's shapes, with the variants settled. A failure in the user's own code is not passed over.
     pub fn survey(&self) -> Result<Translation> {
+        let translation = self.settled_walk()?;
+        for (step, built) in self.plan.steps.iter().zip(&translation.steps) {
+            if let Some(failure) = built.failure.as_ref().filter(|error| error.kind() == ErrorKind::LayerFunction) {
+                return Err(self.model.definition.blame(step.layer, failure.clone()));
+            }
+        }
+        Ok(translation)
+    }
+
+    fn settled_walk(&self) -> Result<Translation> {
         let first = self.walk(&self.as_given, &Picks::default())?;
         let has_failed = first.has_failed(&self.plan) && first.choices().any(|choice| choice.is_in_doubt());
         if !has_failed && !variants::needs_settling(first.choices(), &self.as_given) {

@@ -2,12 +2,14 @@
 
 mod check;
 mod external;
+mod inline;
 mod read;
 mod save;
 mod tensor;
 mod write;
 
 pub use self::check::check;
+pub use self::inline::inline_functions;
 pub use self::read::{Loaded, declared_sizes, read, read_source};
 pub use self::save::{Written, data_path, encode, encode_within_limit, save};
 use crate::graph::proto::{ModelProto, OperatorSetIdProto};

@@ -9,6 +9,7 @@ mod interfaces;
 mod limits;
 mod net;
 mod options;
+mod own_layers;
 mod reading;
 mod recorded;
 mod rewrite;

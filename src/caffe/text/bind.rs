@@ -158,7 +158,7 @@ fn encode_value(slot: &Slot, value: &Value, out: &mut Vec<u8>, bad: &mut Vec<Bad
 }
 
 /// Decimal, `0x` hexadecimal or `0` octal.
-fn integer(word: &str) -> Option<i64> {
+pub fn integer(word: &str) -> Option<i64> {
     let (sign, digits) = word.strip_prefix('-').map_or((1, word), |digits| (-1, digits));
     let magnitude = match digits.as_bytes() {
         [b'0', b'x' | b'X', ..] => u64::from_str_radix(&digits[2..], 16),
@@ -168,6 +168,6 @@ fn integer(word: &str) -> Option<i64> {
     i64::try_from(sign * i128::from(magnitude.ok()?)).ok()
 }
 
-fn real(word: &str) -> Option<f64> {
+pub fn real(word: &str) -> Option<f64> {
     word.parse().ok().or_else(|| word.strip_suffix(['f', 'F'])?.parse().ok())
 }

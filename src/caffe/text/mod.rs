@@ -8,7 +8,7 @@ mod parser;
 mod schema;
 pub mod template;
 
-pub use bind::{BadField, Complaint, bind, check};
+pub use bind::{BadField, Complaint, bind, check, integer, real};
 pub use error::TextError;
 pub use harmless::is_harmless;
 pub use parser::{Field, Parser, Value};

@@ -9,7 +9,8 @@ mod wiring;
 pub use self::obstacles::{blocking_fields, refuse_obstacles};
 pub use self::wiring::{Plan, Read, Step, Top};
 use super::Options;
-use super::roles::check_overrides;
+use super::custom::ANY_UNSUPPORTED;
+use super::roles::{Role, check_overrides};
 use crate::Result;
 use crate::caffe::Definition;
 
@@ -19,6 +20,11 @@ impl<'a> Plan<'a> {
         check_overrides(definition, options)?;
         let mut plan = Self::connect(phases::pick_layers(definition, options));
         losses::cut_losses(&mut plan.steps);
+        if let Some((_, stand_in)) = options.stand_ins().rfind(|&(key, _)| key == ANY_UNSUPPORTED) {
+            for step in plan.steps.iter_mut().filter(|step| matches!(step.role, Role::Unsupported)) {
+                step.role = Role::Custom(stand_in);
+            }
+        }
         Ok(plan)
     }
 }

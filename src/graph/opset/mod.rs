@@ -22,6 +22,13 @@ pub struct Obstacle {
     pub reaches: i64,
 }
 
+/// Whether a node could mean different things in two opsets.
+pub fn is_redefined(op: &str, a: i64, b: i64) -> bool {
+    let redefines =
+        |(_, change): &(i64, &Change)| matches!(change, Change::SameIf(_) | Change::Form { .. } | Change::Break);
+    changes_between(op, a, b).is_some_and(|changes| changes.iter().any(redefines))
+}
+
 /// The changes on the way, in the order in which they are met. `None` for an operator whose history is not listed.
 fn changes_between(op: &str, from: i64, to: i64) -> Option<Vec<(i64, &'static Change)>> {
     let mut changes = changes_of(op)?;
