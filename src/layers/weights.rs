@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Layer;
 use crate::Result;
 use crate::caffe::proto::FillerParameter;
+use crate::caffe::text::Parameter;
 use crate::caffe::weights::{Blob, Weights, same_layout};
 use crate::caffe::{element_count, filler};
 use crate::files::Data;
@@ -117,6 +118,7 @@ impl<'g> Layer<'g> {
         let zero = FillerParameter { value: Some(0.0), ..FillerParameter::default() };
         let filler = filler.or((role == "bias" && self.blob_count() > 0).then_some(&zero));
         let spelt_out = filler.filter(|filler| filler.r#type.is_some() || filler.value.is_some());
+        let spelt_out = spelt_out.filter(|_| self.knows_its_fillers());
         let Some((filler, data)) = spelt_out.and_then(|filler| Some((filler, filler::fill(filler, dims)?))) else {
             let near = did_you_mean(name, self.supply.file.into_iter().flat_map(Weights::names));
             return Err(error!("{file} has no weights for it")
@@ -124,6 +126,13 @@ impl<'g> Layer<'g> {
         };
         self.note(format!("its {role} is not in the weights file, so it comes from the {} filler", filler.r#type()));
         Ok(data)
+    }
+
+    /// Whether its fillers have only BVLC's fields. A fork's may change the values.
+    pub fn knows_its_fillers(&self) -> bool {
+        let fields = self.itself().definition.own_fields.iter().flat_map(|block| block.value.fields());
+        let mut fillers = fields.filter(|field| field.name.ends_with("filler"));
+        fillers.all(|filler| filler.value.fields().iter().all(|field| FillerParameter::SCHEMA.has(&field.name)))
     }
 
     /// Fails if blobs are left over: the layer that was trained was then another than the one we built.

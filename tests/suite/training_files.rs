@@ -113,3 +113,64 @@ fn an_input_layers_transform_param_gets_no_options() {
     let notes = net(&(input.to_owned() + &dense("x", "a"))).convert("").unwrap().notes.concat();
     assert!(notes.contains("Caffe ignores") && !notes.contains("--scale"), "{notes}");
 }
+
+/// A data layer with the tops `x` and `other`, the layer `a`, then `layers`.
+fn training_net(other: &str, layers: &str) -> Scratch {
+    net(&format!("layer {{ name: 'feed' type: 'Data' top: 'x' top: '{other}' }} {} {layers}", dense("x", "a")))
+}
+
+const LOSS: &str = "layer { name: 'loss' type: 'EuclideanLoss' bottom: 'm' bottom: 'x' }";
+
+#[test]
+fn a_layer_that_mixes_labels_in_for_a_loss_is_part_of_the_loss() {
+    for (other, kind) in [("identity", "CosineMargin"), ("seg_label", "Eltwise")] {
+        let mixer = format!("layer {{ name: 'mix' type: '{kind}' bottom: 'a' bottom: '{other}' top: 'm' }}");
+        let summary = training_net(other, &(mixer + LOSS)).convert("--input-shape 1,2").unwrap();
+        assert_eq!((summary.inputs.len(), outputs(&summary)), (1, vec!["a"]));
+        assert_eq!(summary.cut[0].name, "mix");
+    }
+}
+
+#[test]
+fn a_second_input_is_not_taken_for_a_label() {
+    let sum = "layer { name: 'sum' type: 'Eltwise' bottom: 'a' bottom: 'bicubic' top: 'm' }".to_owned();
+    let summary =
+        training_net("bicubic", &(sum + LOSS)).convert("--input-shape x=1,2 --input-shape bicubic=1,2").unwrap();
+    assert_eq!(outputs(&summary), ["m"]);
+
+    let mixer = "layer { name: 'mix' type: 'Mystery' bottom: 'a' bottom: 'label' top: 'm' }".to_owned();
+    let with_output = mixer + LOSS + "layer { name: 'p' type: 'Softmax' bottom: 'm' top: 'p' }";
+    assert_mentions(&training_net("label", &with_output).refusal("--input-shape x=1,2"), &["Mystery is not supported"]);
+}
+
+#[test]
+fn what_is_made_of_labels_alone_is_no_output() {
+    let flat = "layer { name: 'flat' type: 'Flatten' bottom: 'label' top: 'flat' }";
+    assert_eq!(outputs(&training_net("label", flat).convert("--input-shape 1,2").unwrap()), ["a"]);
+}
+
+#[test]
+fn faster_rcnns_sampling_of_regions_is_bypassed() {
+    let python = "python_param { module: 'rpn.proposal_target_layer' layer: 'ProposalTargetLayer' }";
+    let sampler =
+        format!("layer {{ name: 's' type: 'Python' bottom: 'a' bottom: 'gt' top: 'rois' top: 'classes' {python} }}");
+    let loss = "layer { name: 'loss' type: 'SoftmaxWithLoss' bottom: 'b' bottom: 'classes' }";
+    let scratch = training_net("gt", &(sampler + &dense("rois", "b") + loss));
+    let x = noise(&[3, 2]);
+    let results = scratch.results("--input-shape 3,2 --outputs a,rois", &[("x", &x)]);
+    assert_eq!(results["a"], results["rois"]);
+    assert_eq!(outputs(&scratch.convert("--input-shape 3,2").unwrap()), ["b"]);
+    assert_mentions(&scratch.refusal("--input-shape 3,2 --outputs classes"), &["\"classes\"", "training"]);
+}
+
+#[test]
+fn fields_of_fillers_and_solvers_stop_nothing() {
+    let layer = dense("x", "a").replace(
+        "inner_product_param {",
+        "param { force_mult: 1 } inner_product_param { weight_filler { value: 1 file: 'w' }",
+    );
+    let text = after_input(&[1, 2], &layer);
+    net(&text).convert("").unwrap();
+    // Without stored weights the filler matters, and is not understood.
+    assert_mentions(&Scratch::new().net(&text, &[]).refusal(""), &["no weights"]);
+}

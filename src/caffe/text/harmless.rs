@@ -4,7 +4,7 @@
 /// its own, as Intel's does for BatchNorm, that layer's row has it as a marker.
 const ANYWHERE: &[&str] = &["engine", "debug_info"];
 
-/// By message. Fillers matter only when weights are missing, and then only the two types that we know.
+/// By message.
 const IN_MESSAGE: &[(&str, &[&str])] = &[
     (
         "NetParameter",
@@ -19,7 +19,10 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
             "global_grad_scale",
             "global_grad_scale_adaptive",
             "reduce_buckets",
+            "eltwise_mem_sharing",
             "mem_param",
+            "richness",
+            "multinode",
         ],
     ),
     (
@@ -28,11 +31,7 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
             "propagate_down",
             "blobs_lr",
             "weight_decay",
-            "loss_param",
             "accuracy_param",
-            "contrastive_loss_param",
-            "hinge_loss_param",
-            "infogain_loss_param",
             "hdf5_data_param",
             "hdf5_output_param",
             "forward_type",
@@ -40,9 +39,12 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
             "forward_math",
             "backward_math",
             "cudnn_math_override",
+            "debug",
+            "display",
+            "multinode",
         ],
     ),
-    ("ParamSpec", &["lr_mult", "decay_mult"]),
+    ("ParamSpec", &["force_regularize"]),
     ("BlobProto", &["diff", "double_diff"]),
     ("BatchNormParameter", &["update_global_stats"]),
     ("ConvolutionParameter", &["conv_algorithm", "conv_algos_override", "cudnn_convolution_algo_seeker"]),
@@ -51,6 +53,12 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
     ("YoloDetectionOutputParameter", &["label_map_file"]),
 ];
 
+/// By message, the endings of the names that forks give to their solvers' multipliers and their losses' blocks.
+/// A filler matters only when weights are missing, and is checked then.
+const ENDINGS: &[(&str, &str)] = &[("ParamSpec", "_mult"), ("FillerParameter", ""), ("LayerParameter", "loss_param")];
+
 pub fn is_harmless(message: &str, field: &str) -> bool {
-    ANYWHERE.contains(&field) || IN_MESSAGE.iter().any(|(name, fields)| *name == message && fields.contains(&field))
+    ANYWHERE.contains(&field)
+        || ENDINGS.iter().any(|(name, ending)| *name == message && field.ends_with(ending))
+        || IN_MESSAGE.iter().any(|(name, fields)| *name == message && fields.contains(&field))
 }

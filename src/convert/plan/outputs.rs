@@ -25,12 +25,16 @@ impl<'a> Plan<'a> {
         matches!(self.steps[top.step].role, Role::Data)
     }
 
+    fn may_be_output(&self, top: Top) -> bool {
+        let step = &self.steps[top.step];
+        !step.gives_for_training(top.index) && !step.is_on_labels && !self.is_data(top)
+    }
+
     /// The blobs that no layer reads, and those that a loss scores. If there are none, those that are written to a
     /// file or, failing that, discarded.
     fn natural_outputs(&self) -> Vec<&'a str> {
         let is_learned = self.downstream(|step| step.role.has(Trait::Weights));
-        let computed: Vec<_> =
-            self.blobs().filter(|&(_, top)| !self.steps[top.step].role.is_cut() && !self.is_data(top)).collect();
+        let computed: Vec<_> = self.blobs().filter(|&(_, top)| self.may_be_output(top)).collect();
         let named = |is_wanted: &dyn Fn(&str, Top) -> bool| -> Vec<&'a str> {
             computed.iter().filter(|&&(name, top)| is_wanted(name, top)).map(|&(name, _)| name).collect()
         };
@@ -74,6 +78,11 @@ impl<'a> Plan<'a> {
         let mut seen = FxHashSet::default();
         names.retain(|name| seen.insert(*name));
         self.outputs = names.iter().map(|name| self.find_output(name)).collect::<Result<_>>()?;
+
+        let is_bypassed = |top: Top| top.index > 0 && self.steps[top.step].role.has(Trait::Bypassed);
+        if let Some((name, _)) = self.outputs.iter().find(|(_, read)| is_bypassed(read.named)) {
+            return Err(error!("the blob \"{name}\" exists only in training").remedy("leave it out of --outputs"));
+        }
 
         let used = self.mark_needed(&cuts);
         if outputs.is_empty() {

@@ -37,6 +37,8 @@ pub struct Step<'a> {
     /// Whether Caffe gives the first top the first bottom's memory. It does so only if no other layer reads that
     /// bottom. If one does, Caffe refuses the net, and whoever wrote it means a new blob of the old name.
     pub is_in_place: bool,
+    /// Whether it computes from labels alone.
+    pub is_on_labels: bool,
     pub is_needed: bool,
 }
 
@@ -44,6 +46,13 @@ pub struct Step<'a> {
 pub enum Miswiring<'a> {
     BottomMissing(&'a str),
     TopTaken { top: &'a str, by: &'a str },
+}
+
+impl Step<'_> {
+    /// Whether its top at `index` exists only in training.
+    pub fn gives_for_training(&self, index: usize) -> bool {
+        matches!(self.role, Role::Loss | Role::AfterLoss) || (index > 0 && self.role.has(Trait::Bypassed))
+    }
 }
 
 /// The index of a piece of memory, which several blobs may share.
@@ -93,7 +102,11 @@ impl<'a> Plan<'a> {
 
     fn add(&mut self, layer: &'a LayerDefinition, role: Role<'a>) {
         let proto = &layer.proto;
-        let bottoms = if matches!(role, Role::Data) { &[] } else { &proto.bottom[..] };
+        let bottoms = match role {
+            Role::Data => &[],
+            _ if role.has(Trait::Bypassed) => &proto.bottom[..proto.bottom.len().min(1)],
+            _ => &proto.bottom[..],
+        };
         let reads = bottoms.iter().filter_map(|name| self.read(name)).collect();
         let mut miswiring =
             bottoms.iter().find(|name| self.read(name).is_none()).map(|name| Miswiring::BottomMissing(name));
@@ -117,7 +130,15 @@ impl<'a> Plan<'a> {
             };
             self.names.insert(name, Binding { top, memory });
         }
-        self.steps.push(Step { layer, role, reads, miswiring, is_in_place: false, is_needed: false });
+        self.steps.push(Step {
+            layer,
+            role,
+            reads,
+            miswiring,
+            is_in_place: false,
+            is_on_labels: false,
+            is_needed: false,
+        });
     }
 
     fn new_memory(&mut self) -> MemoryId {

@@ -26,6 +26,7 @@ pub fn dummy_data<'g>(layer: &Layer<'g>) -> Tops<'g> {
         ensure!(element_count(&dims).is_some(), "the `shape` {} is larger than a blob can be", list(&dims));
         let filler = entry(&p.data_filler, top, tops).cloned().or(p.data_filler.is_empty().then(Default::default));
         let filler = filler.ok_or_else(|| error!("there must be one `data_filler`, or one for each top"))?;
+        ensure!(filler.r#type() != "constant" || layer.knows_its_fillers(), "its `data_filler` has an unknown field");
         if filler.r#type() != "constant" && !layer.wants_only_shapes() {
             return Err(error!("its `data_filler` is {}, not constant, so no graph can equal it", filler.r#type())
                 .remedy(format!("make it an input with --inputs {}", layer.proto.top[top])));

@@ -27,6 +27,9 @@ pub enum Trait {
     Data,
     /// It scores its bottoms for training. It is cut, and they become outputs.
     Loss,
+    /// It matches its first bottom with labels for training. At inference its first top is that bottom, and its other
+    /// bottoms and tops play no part.
+    Bypassed,
     /// It only discards its bottoms. It is cut.
     Sink,
     /// It only writes its bottoms to a file. It is cut.
@@ -224,7 +227,7 @@ impl Variant {
     pub(crate) fn convert<'g>(&self, layer: &Layer<'g>) -> Tops<'g> {
         self.check_wiring(layer.itself().definition)?;
         let mut tops = (self.convert)(layer)?;
-        let named = layer.proto.top.len();
+        let named = if self.has(Trait::Bypassed) { 1 } else { layer.proto.top.len() };
         ensure!(tops.len() >= named, "with these bottoms and parameters it has {} `top`, not {named}", tops.len());
         tops.truncate(named);
         Ok(tops)

@@ -1,6 +1,9 @@
 //! Tells the forks' losses from their other unknown layers, and cuts what follows a loss.
 
-use super::wiring::Step;
+mod labels;
+
+use self::labels::find_label_readers;
+use super::wiring::{Read, Step};
 use crate::convert::roles::{Role, is_loss};
 use crate::layers::{Trait, type_name};
 
@@ -13,8 +16,19 @@ struct Downstream {
     has_weights: bool,
 }
 
-/// An unknown layer is a loss if it looks like one and the net does not go on after it.
 pub fn cut_losses(steps: &mut [Step]) {
+    find_unknown_losses(steps);
+    find_label_readers(steps);
+    for index in 0..steps.len() {
+        let is_for_training = |read: &Read| steps[read.named.step].gives_for_training(read.named.index);
+        if !steps[index].role.is_cut() && steps[index].reads.iter().any(is_for_training) {
+            steps[index].role = Role::AfterLoss;
+        }
+    }
+}
+
+/// An unknown layer is a loss if it looks like one and the net does not go on after it.
+fn find_unknown_losses(steps: &mut [Step]) {
     let mut after = vec![Downstream::default(); steps.len()];
     for (index, step) in steps.iter_mut().enumerate().rev() {
         let own = after[index];
@@ -30,13 +44,6 @@ pub fn cut_losses(steps: &mut [Step]) {
             before.is_read = true;
             before.goes_on |= has_weights || !(is_end || passes_on);
             before.has_weights |= has_weights;
-        }
-    }
-
-    for index in 0..steps.len() {
-        let is_loss = |step: &Step| matches!(step.role, Role::Loss | Role::AfterLoss);
-        if !steps[index].role.is_cut() && steps[index].reads.iter().any(|read| is_loss(&steps[read.named.step])) {
-            steps[index].role = Role::AfterLoss;
         }
     }
 }
