@@ -70,6 +70,7 @@ def test_a_blob_that_is_read_late_has_the_values_of_its_pass(net, tmp_path):
     assert_array_equal(net.blobs["a_relu_0_split_1"].data, [[2, 0], [4, 3]])
 
 
+@pytest.mark.filterwarnings("error")
 def test_start_and_end_stop_inside_in_place_layers(net):
     assert_array_equal(net.forward(end="gain")["a"], [[2, -3], [4, 3]])
     assert_array_equal(net.blobs["c"].data, 0)

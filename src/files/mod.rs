@@ -20,7 +20,9 @@ pub use data::{Channels, Data, Encoding};
 pub use guard::Guard;
 #[cfg(feature = "cli")]
 pub use interrupt::with_tidy_interrupts;
-pub use kinds::{Kind, refuse_to_replace};
+pub use kinds::Kind;
+#[cfg(feature = "cli")]
+pub use kinds::refuse_to_replace;
 pub use output::Output;
 pub use source::{Source, memory_size, read_text};
 pub use stop::Stop;

@@ -68,6 +68,12 @@ impl Request {
             let input = name.map_or("the input".to_owned(), |name| format!("\"{name}\""));
             return Err(error!(Usage: "--input-shape gives {input} two different shapes").remedy("give it one"));
         }
+        // A shape may go without a name only if there is one input, which the others are then for too.
+        let unnamed = options.input_shapes.iter().find(|shape| shape.name.is_none());
+        if unnamed.is_some_and(|unnamed| options.input_shapes.iter().any(|shape| shape.sizes != unnamed.sizes)) {
+            let error = error!(Usage: "--input-shape gives different shapes with and without a name");
+            return Err(error.remedy("give each input one shape, under its name"));
+        }
         let weights = options.set_weights.iter();
         let weights = weights.map(|weight| (format!("{}:{}", weight.layer, weight.index), &weight.values));
         refuse_two_values("set-weight", weights)?;

@@ -4,7 +4,7 @@ use super::mentions::{Mention, mentions};
 use super::setting::Form;
 use super::table::Declaration;
 use crate::words::join;
-use crate::{Error, Interface, Summary};
+use crate::{Error, Interface, Result, Summary, Verification};
 
 /// Options of single subcommands that advice mentions, each with its form and what stands for it in Rust.
 /// In Python they are keywords of the same name.
@@ -45,6 +45,13 @@ impl Interface {
             problem.cause = self.spell(&problem.cause);
             problem.remedy = problem.remedy.as_deref().map(|remedy| self.spell(remedy));
         })
+    }
+
+    /// Spells the error, or the reasons for what was not compared.
+    pub(crate) fn spell_verification(self, outcome: Result<Verification>) -> Result<Verification> {
+        let mut verification = outcome.map_err(|error| self.spell_error(error))?;
+        verification.not_compared.iter_mut().for_each(|omission| omission.reason = self.spell(&omission.reason));
+        Ok(verification)
     }
 
     /// Spells its notes.

@@ -4,7 +4,7 @@ use std::error::Error as _;
 use std::fs;
 
 use caffe2onnx::interface::{Form, OPTIONS};
-use caffe2onnx::{ErrorKind, Interface, Options};
+use caffe2onnx::{ErrorKind, Interface, Net, Options};
 
 use crate::support::*;
 
@@ -40,6 +40,7 @@ fn options_that_contradict_each_other_are_a_usage_error() {
         ("--preprocess data", "--mean"),
         ("--input-shape data=1,1,8,8 --input-shape data=1,1,9,9", "\"data\""),
         ("--input-shape 1,1,8,8 --input-shape 1,1,9,9", "the input"),
+        ("--input-shape 1,1,8,8 --input-shape data=1,1,9,9", "without a name"),
         ("--variant Crop=hed --variant Crop=bvlc", "\"Crop\""),
         ("--alias A=ReLU --alias A=TanH", "\"A\""),
         ("--layer A=a.onnx --layer A=b.onnx", "\"A\""),
@@ -98,6 +99,8 @@ fn errors_have_a_kind_and_a_source() {
     let source = missing.source().and_then(|source| source.downcast_ref::<std::io::Error>());
     assert_eq!(source.map(std::io::Error::kind), Some(std::io::ErrorKind::NotFound));
     assert_eq!(scratch.net("layer {", &[]).convert("").unwrap_err().kind(), ErrorKind::Invalid);
+    let unknown = after_input(&[1], "layer { type: 'Novel' bottom: 'x' top: 'y' }");
+    assert_eq!(scratch.net(&unknown, &[]).convert("").unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(caffe2onnx::cli::parse_options(["--opset=3"]).unwrap_err().kind(), ErrorKind::Usage);
 }
 
@@ -139,6 +142,26 @@ fn advice_is_spelt_for_the_interface() {
         assert_eq!(Interface::Python.spell(command), python);
         assert_eq!(Interface::Rust.spell(command), rust);
     }
+}
+
+#[test]
+fn every_job_gives_rust_its_own_spelling() {
+    let scratch = Scratch::new();
+    scratch.net("input: 'x' layer { type: 'ReLU' bottom: 'x' top: 'y' }", &[]).convert("--input-shape 1").unwrap();
+    let [prototxt, caffemodel, onnx] = ["net.prototxt", "net.caffemodel", "net.onnx"].map(|name| scratch.path(name));
+    let options = Options { aliases: vec![("A".into(), "ReLU".into())], ..Options::default() };
+    for error in [
+        caffe2onnx::convert_to_bytes(&prototxt, &caffemodel, &options).unwrap_err(),
+        caffe2onnx::verify(&prototxt, &caffemodel, &onnx, &options, &Default::default()).unwrap_err(),
+        caffe2onnx::inspect(&[&prototxt], &options, false).unwrap_err(),
+        Net::open_with(&prototxt, &caffemodel, options.clone()).err().unwrap(),
+    ] {
+        assert_mentions(&error.to_string(), &["options.aliases"]);
+    }
+    let unshaped = Net::open(&prototxt, &caffemodel).unwrap().forward(&[], &[]).unwrap_err();
+    assert_mentions(&unshaped.to_string(), &["options.input_shapes"]);
+    let unfed = Net::open(EXAMPLE[0], EXAMPLE[1]).unwrap().forward(&[], &[]).unwrap_err();
+    assert_eq!(unfed.problems()[0].remedy.as_deref(), Some("pass an array for it"));
 }
 
 #[test]

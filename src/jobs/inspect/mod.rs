@@ -48,7 +48,8 @@ pub fn inspect(files: &[impl AsRef<Path>], options: &Options, with_ranges: bool)
     }
     let mut partner = if (definitions.len(), weights.len()) == (1, 1) { weights.pop() } else { None };
     for definition in definitions {
-        found.push(of_net(&Model { definition, weights: partner.take() }, options, with_ranges)?);
+        let net = of_net(&Model { definition, weights: partner.take() }, options, with_ranges);
+        found.push(net.map_err(|error| options.interface.spell_error(error))?);
     }
     for weights in weights {
         found.push(of_weights(&weights, with_ranges)?);

@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex};
 use ndarray::ArrayViewD;
 
 use super::Net;
-use crate::Result;
 use crate::convert::{InputShape, InputType, Layout, Options};
 use crate::run::{Blobs, Cache, Engine, Feed, ImageFormat, load_feeds};
 use crate::threads::lock;
 use crate::words::unknown_name;
+use crate::{Error, Interface, Result};
 
 /// The requests that are kept ready. An image pyramid has about a dozen sizes.
 const MAX_KEPT: usize = 32;
@@ -92,7 +92,8 @@ impl Net {
         let prepared = match self.passes.find(&request) {
             Some(prepared) => prepared,
             None => {
-                let prepared = Arc::new(self.prepare(request)?);
+                let prepared =
+                    Arc::new(self.prepare(request).map_err(|error| self.options.interface.spell_error(error))?);
                 self.passes.keep(prepared.clone());
                 prepared
             }
@@ -110,13 +111,23 @@ impl Net {
         let converted = self.model.convert(&self.options_for(&request)?)?;
         let position_of = |name: &String| {
             let position = request.shapes.iter().rposition(|shape| shape.name.as_ref() == Some(name));
-            position.ok_or_else(|| error!("the input \"{name}\" is not fed").remedy(format!("pass --feed {name}=FILE")))
+            position.ok_or_else(|| self.not_fed(name))
         };
         let inputs = converted.summary.inputs.iter().map(|input| position_of(&input.name)).collect::<Result<_>>()?;
-        *lock(&self.passes.notes) = converted.summary.notes;
+        // A blob keeps its own name here, so what the graph calls it is no news.
+        let notes = converted.summary.notes.iter().filter(|note| !note.contains("is an input too, so the output"));
+        *lock(&self.passes.notes) = notes.map(|note| self.options.interface.spell(note)).collect();
         let node_count = converted.graph.body.nodes.len();
         let engine = Engine::sharing(converted.graph, self.passes.cache.clone())?;
         Ok(Prepared { request, inputs, outputs: converted.blobs, node_count, engine })
+    }
+
+    fn not_fed(&self, input: &str) -> Error {
+        let remedy = match self.options.interface {
+            Interface::Command => format!("pass --feed {input}=FILE"),
+            _ => "pass an array for it".to_owned(),
+        };
+        error!(Usage: "the input \"{input}\" is not fed").remedy(remedy)
     }
 
     fn options_for(&self, request: &Request) -> Result<Options> {

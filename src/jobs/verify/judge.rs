@@ -102,9 +102,9 @@ impl Judge<'_> {
     fn compare_candidates(&self, pair: &Pair, verification: &mut Verification) -> Result<()> {
         let candidates = self.look_inside(pair, before_selection, "before suppression")?;
         let reason = if candidates.is_empty() {
-            "no detections on either side; --feed an image that has some"
+            "no detections on either side; pass an image that has some with --feed"
         } else {
-            "no detections on either side, so suppression is unchecked; --feed an image that has some"
+            "no detections on either side, so suppression is unchecked; pass an image that has some with --feed"
         };
         verification.tensors.extend(candidates);
         verification.omit(&pair.name, reason);
@@ -188,7 +188,10 @@ fn omit_without_numbers(pair: &Pair, verification: &mut Verification) {
     if pair.wanted.array.is_empty() {
         verification.omit(&pair.name, "empty on both sides");
     } else if pair.is_output {
-        verification.reject(&pair.name, "all NaN or infinite on both sides; check the weights, or --feed a real input");
+        verification.reject(
+            &pair.name,
+            "all NaN or infinite on both sides; check the weights, or pass a real input with --feed",
+        );
     } else {
         verification.omit(&pair.name, "all NaN or infinite on both sides");
     }

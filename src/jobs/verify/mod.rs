@@ -57,7 +57,8 @@ pub fn verify(
     }
     let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
     let graph = onnx::read(onnx.as_ref())?.graph;
-    literal::compare(&Conversion::new(&model, &graph, options)?, feeds)
+    let conversion = Conversion::new(&model, &graph, options);
+    options.interface.spell_verification(conversion.and_then(|conversion| literal::compare(&conversion, feeds)))
 }
 
 /// [`verify`] with `expected` blobs from memory. Inputs that are among them are fed, unless `feeds` has others.
@@ -71,7 +72,9 @@ pub fn verify_against(
 ) -> Result<Verification> {
     let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
     let graph = onnx::read(onnx.as_ref())?.graph;
-    expected::compare(&Conversion::new(&model, &graph, options)?, expected, feeds)
+    let conversion = Conversion::new(&model, &graph, options);
+    let verification = conversion.and_then(|conversion| expected::compare(&conversion, expected, feeds));
+    options.interface.spell_verification(verification)
 }
 
 pub(super) fn verify_conversion(model: &Model, converted: &Converted, options: &Options) -> Result<Verification> {
