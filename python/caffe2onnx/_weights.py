@@ -28,6 +28,7 @@ class Parameter(NamedTuple):
     owner: int
     is_given: bool
     filler: dict[str, Any] | None
+    stored_shape: Sequence[int] | None
 
 
 class _Owned(NamedTuple):
@@ -44,7 +45,16 @@ class Weights:
         # Counts the changes to the native net.
         self.version = 0
         self.parameters = [
-            Parameter(e["layer"], e["position"], e["index"], tuple(e["shape"]), e["owner"], e["is_given"], e["filler"])
+            Parameter(
+                e["layer"],
+                e["position"],
+                e["index"],
+                tuple(e["shape"]),
+                e["owner"],
+                e["is_given"],
+                e["filler"],
+                e["stored_shape"],
+            )
             for e in entries
         ]
 

@@ -17,8 +17,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::options::{options, options_to_verify};
-use crate::values::{Array, NamedArrays, copied, input, json};
-use crate::waiting::{interruptibly, interruptibly_in_scope};
+use crate::values::{Array, NamedArrays, copied, input, json, model_bytes};
+use crate::waiting::interruptibly;
 
 /// Spells the options in a message as keywords.
 #[pyfunction]
@@ -56,9 +56,7 @@ fn convert_to_bytes<'py>(
     let caffemodel = input(caffemodel)?;
     let options = options(keywords)?;
     let model = interruptibly(py, move || caffe2onnx::convert_lazily(prototxt, caffemodel, &options))?;
-    let summary = json(&model.summary)?;
-    let len = model.summary.bytes as usize;
-    Ok((PyBytes::new_with(py, len, |buffer| interruptibly_in_scope(py, || model.fill(buffer)))?, summary))
+    model_bytes(py, model)
 }
 
 #[pyfunction]

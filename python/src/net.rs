@@ -7,10 +7,10 @@ use caffe2onnx::ndarray::ArrayViewD;
 use caffe2onnx::{Blobs, InputShape};
 use numpy::{IntoPyArray, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyBytes, PyDict};
 
 use crate::options::options;
-use crate::values::{Array, NamedArrays, copied, input, json};
+use crate::values::{Array, NamedArrays, copied, input, json, model_bytes};
 use crate::waiting::{briefly, interruptibly};
 
 #[pyclass(frozen)]
@@ -89,6 +89,20 @@ impl Net {
 
     fn convert(&self, py: Python, output: PathBuf) -> PyResult<String> {
         json(self.run(py, |net| net.convert(output))?)
+    }
+
+    /// `shapes` are written as for `--input-shape`.
+    fn convert_to_bytes<'py>(
+        &self,
+        py: Python<'py>,
+        shapes: Vec<String>,
+        outputs: Vec<String>,
+    ) -> PyResult<(Bound<'py, PyBytes>, String)> {
+        let model = self.run(py, move |net| {
+            let shapes = shapes.iter().map(|shape| shape.parse()).collect::<Result<Vec<_>, _>>()?;
+            net.convert_lazily(&shapes, &outputs)
+        })?;
+        model_bytes(py, model)
     }
 }
 

@@ -1,11 +1,12 @@
 //! Arguments and results that several functions have.
 
-use caffe2onnx::{Blobs, Error, Input};
+use caffe2onnx::{Blobs, Error, Input, Pending};
 use numpy::{PyArrayDyn, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::raise;
+use crate::waiting::interruptibly_in_scope;
 
 pub type Array<'py> = Bound<'py, PyArrayDyn<f32>>;
 pub type NamedArrays<'py> = Vec<(String, PyReadonlyArrayDyn<'py, f32>)>;
@@ -29,4 +30,11 @@ pub fn input(object: &Bound<PyAny>) -> PyResult<Input> {
 
 pub fn json(report: impl serde::Serialize) -> PyResult<String> {
     serde_json::to_string(&report).map_err(|error| raise(Error::new(error.to_string())))
+}
+
+/// A converted model, and its summary as JSON.
+pub fn model_bytes(py: Python, model: Pending) -> PyResult<(Bound<PyBytes>, String)> {
+    let summary = json(&model.summary)?;
+    let len = model.summary.bytes as usize;
+    Ok((PyBytes::new_with(py, len, |buffer| interruptibly_in_scope(py, || model.fill(buffer)))?, summary))
 }

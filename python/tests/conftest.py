@@ -36,3 +36,15 @@ def example():
 def ramp():
     """The example's first filter gives 8 everywhere on this, which its gain brings to 2."""
     return np.arange(3).repeat(3).reshape(1, 1, 3, 3)
+
+
+@pytest.fixture
+def installed(monkeypatch):
+    """`caffe2onnx.cv.install()`, until the test ends."""
+    import cv2
+
+    import caffe2onnx.cv
+
+    for name in ("readNet", "readNetFromCaffe"):
+        monkeypatch.setattr(cv2.dnn, name, None, raising=False)
+    caffe2onnx.cv.install()

@@ -15,7 +15,7 @@ def run_blocks(page, heading):
     return names
 
 
-def test_the_opencv_guide_finds_caffes_detections(case, root, tmp_path, monkeypatch):
+def test_the_opencv_guide_finds_caffes_detections(case, root, tmp_path, monkeypatch, installed):
     recorded = case("forks/detection-output-00")
     monkeypatch.chdir(tmp_path)
     shutil.copy(recorded.files[0], "deploy.prototxt")
@@ -24,7 +24,7 @@ def test_the_opencv_guide_finds_caffes_detections(case, root, tmp_path, monkeypa
     names = run_blocks(root / "docs/migrating.md", "From OpenCV 4")
     assert names["detections"].shape == (1, 1, 60, 7)
     names["net"].setInput(recorded.arrays("inputs")["x"])
-    wanted = recorded.arrays("expected")["detection_out"][0, 0]
+    wanted = sorted(recorded.arrays("expected")["detection_out"][0, 0].tolist(), key=lambda row: (row[0], -row[2]))
     assert_allclose(names["net"].forward()[0, 0, : len(wanted)], wanted, atol=1e-4)
 
 

@@ -61,7 +61,11 @@ pub fn convert_lazily(prototxt: impl Into<Input>, caffemodel: impl Into<Input>, 
     if options.external_data {
         return Err(error!(Usage: "a model with external data is two files").remedy("give an output path"));
     }
-    let Converted { graph, summary, .. } = build(&open_model(prototxt.into(), caffemodel.into())?, options)?;
+    prepare(&open_model(prototxt.into(), caffemodel.into())?, options)
+}
+
+pub(super) fn prepare(model: &Model, options: &Options) -> Result<Pending> {
+    let Converted { graph, summary, .. } = build(model, options)?;
     let stream = onnx::encode_within_limit(&graph)?;
     Ok(Pending { summary: Summary { bytes: stream.len(), ..summary }, stream })
 }

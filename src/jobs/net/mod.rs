@@ -11,6 +11,7 @@ use std::sync::Arc;
 use self::forward::Passes;
 pub use self::parameters::{Filler, Parameter};
 pub use self::part::Part;
+use super::convert::{Pending, prepare, write};
 use super::inputs::{anchor, option_files};
 use super::inspect::{LayerInfo, Survey};
 use super::model_input::Input;
@@ -99,12 +100,17 @@ impl Net {
 
     /// Every blob with its shape when the inputs have these.
     pub fn blobs_at(&self, inputs: &[InputShape]) -> Result<Vec<TensorInfo>> {
+        let options = self.options_at(inputs);
+        let survey = Survey::of(&self.model, &options).map_err(|error| options.interface.spell_error(error))?;
+        Ok(survey.blobs)
+    }
+
+    fn options_at(&self, inputs: &[InputShape]) -> Options {
         let mut options = self.options.clone();
         let is_replaced = |own: &InputShape| own.name.is_none() || inputs.iter().any(|input| input.name == own.name);
         options.input_shapes.retain(|own| !is_replaced(own));
         options.input_shapes.extend_from_slice(inputs);
-        let survey = Survey::of(&self.model, &options).map_err(|error| options.interface.spell_error(error))?;
-        Ok(survey.blobs)
+        options
     }
 
     /// Whether a blob is a loss, or comes from a data layer as a label does. No forward pass computes those.
@@ -129,6 +135,15 @@ impl Net {
 
     /// Converts the net, with its edited weights and its options, to an ONNX file.
     pub fn convert(&self, output: impl AsRef<Path>) -> Result<Summary> {
-        super::convert::write(&self.model, output.as_ref(), &self.options, self.guard.clone())
+        write(&self.model, output.as_ref(), &self.options, self.guard.clone())
+    }
+
+    /// Converts the net in memory, with its edited weights, for these shapes of its inputs and up to these `outputs`.
+    pub fn convert_lazily(&self, inputs: &[InputShape], outputs: &[String]) -> Result<Pending> {
+        let mut options = self.options_at(inputs);
+        if !outputs.is_empty() {
+            options.outputs = outputs.to_vec();
+        }
+        prepare(&self.model, &options)
     }
 }

@@ -27,6 +27,8 @@ pub struct Parameter {
     pub index: usize,
     /// As the layer needs it, whatever the file says.
     pub shape: Vec<i64>,
+    /// As the file says, if it has the blob. Old files pad every shape to four axes.
+    pub stored_shape: Option<Vec<i64>>,
     /// The position among the parameters of the first that is this same blob, since layers can share one by name.
     pub owner: usize,
     /// Whether a file or an option gave it values when the net was opened, be they of the wrong shape.
@@ -105,8 +107,8 @@ impl Net {
                     Some(name) => *owners.entry(name).or_insert(parameters.len()),
                     None => parameters.len(),
                 };
-                let is_given =
-                    step.found.position.is_some() || step.found.blobs.get(index).is_some_and(Option::is_some);
+                let stored = step.found.blobs.get(index).and_then(Option::as_ref);
+                let is_given = step.found.position.is_some() || stored.is_some();
                 let filler =
                     definition.filter(|_| !is_given && blob.is_missing()).map(|layer| Filler::of(layer, index));
                 let layer = keys[position].clone();
@@ -115,6 +117,7 @@ impl Net {
                     position,
                     index,
                     shape: blob.dims.clone(),
+                    stored_shape: stored.map(|stored| stored.dims.clone()),
                     owner,
                     is_given,
                     filler,
