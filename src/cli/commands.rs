@@ -88,7 +88,7 @@ fn forward(Run { prototxt, caffemodel, feed, blobs, save, labels, picture, rgb_n
             &path,
             results.iter().map(|(name, array)| (name.clone(), numpy::dims_of(array), numpy::data_of(array))),
         ),
-        None => results.iter().try_for_each(|(name, array)| print(crate::digest(name, array.view(), &labels))),
+        None => results.iter().try_for_each(|(name, array)| print(net.digest(name, array.view(), &labels))),
     }
 }
 

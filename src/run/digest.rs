@@ -26,7 +26,7 @@ pub fn read_labels(path: &Path) -> Result<Vec<String>> {
 }
 
 /// A few lines about an array, like those that `caffe2onnx run` prints. It counts as detections if it has their shape
-/// and its rows start with an image's number and a class.
+/// and its rows start with an image's number and a class. [`Net::digest`](crate::Net::digest) asks the layer instead.
 pub fn digest(name: &str, blob: ArrayViewD<f32>, labels: &[String]) -> String {
     let is_labelled = |row: ArrayView1<f32>| row[IMAGE].fract() == 0.0 && row[CLASS].fract() == 0.0;
     let holds_detections = matches!(blob.shape(), [1, 1, _, LEAST_WIDTH]) && blob.rows().into_iter().all(is_labelled);

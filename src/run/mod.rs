@@ -12,7 +12,7 @@ mod verification;
 
 pub use self::compare::Difference;
 pub use self::detections::Detections;
-pub use self::digest::{digest, read_labels};
+pub use self::digest::{digest, digest_as, read_labels};
 pub use self::engine::{Cache, Engine};
 #[cfg(not(feature = "engine"))]
 pub use self::engine::{read_image, save_picture};

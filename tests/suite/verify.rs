@@ -93,14 +93,14 @@ fn a_map_seven_wide_is_no_list_of_detections() {
     let scratch = Scratch::new();
     let layer = "layer { name: 'y' type: 'ReLU' bottom: 'x' top: 'y' }";
     scratch.net(&after_input(&[1, 1, 7, 7], layer), &[]).convert("").unwrap();
-    let x = ArrayD::from_shape_fn(vec![1, 1, 7, 7], |at| if at[2] < 6 { 0.5 } else { 0.0 });
+    let x = ArrayD::from_shape_fn(vec![1, 1, 7, 7], |at| if at[2] < 6 { 1.0 } else { 0.0 });
     let mut wrong = x.clone();
     wrong[[0, 0, 6, 0]] = 5.0;
     assert!(!against(&scratch, &[("x", &x), ("y", &wrong)]).unwrap().passed());
 
     scratch.write("x.npy", npy(&x));
     let printed = report(&scratch, "run @net.prototxt @net.caffemodel --feed @x.npy", 0);
-    assert!(printed.starts_with("y [1, 1, 7, 7]: min 0, mean 0.428"), "{printed}");
+    assert!(printed.starts_with("y [1, 1, 7, 7]: min 0, mean 0.857"), "{printed}");
 }
 
 #[test]
@@ -181,7 +181,9 @@ fn detections_are_compared_column_by_column_and_ties_in_any_order() {
 fn rewrite_passes(lines: &str) -> String {
     let scratch = Scratch::new();
     scratch.write("in.onnx", onnx::model(17, lines));
-    report(&scratch, "rewrite @in.onnx @out.onnx --verify", 0)
+    let printed = report(&scratch, "rewrite @in.onnx @out.onnx --verify", 0);
+    assert!(!printed.contains("panicked"), "{printed}");
+    printed
 }
 
 #[test]

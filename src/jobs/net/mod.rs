@@ -8,6 +8,8 @@ mod weights;
 use std::path::Path;
 use std::sync::Arc;
 
+use ndarray::ArrayViewD;
+
 use self::forward::Passes;
 pub use self::parameters::{Filler, Parameter};
 pub use self::part::Part;
@@ -19,6 +21,7 @@ use crate::Result;
 use crate::caffe::Definition;
 use crate::convert::{InputShape, Model, Options, Summary, TensorInfo};
 use crate::files::{Guard, Source};
+use crate::run::digest_as;
 
 /// A Caffe net with its weights. Shapes and results come from the converter's own graph.
 ///
@@ -121,6 +124,11 @@ impl Net {
     /// Whether a blob is rows of detections, followed by rows of zeros.
     pub fn holds_detections(&self, blob: &str) -> bool {
         self.survey.holds_detections(blob)
+    }
+
+    /// What `caffe2onnx run` prints for a blob's `values`: its detections, its best classes or its range.
+    pub fn digest(&self, blob: &str, values: ArrayViewD<f32>, labels: &[String]) -> String {
+        digest_as(blob, values, self.survey.holds_detections(blob), labels)
     }
 
     /// The blobs that can be fed.
