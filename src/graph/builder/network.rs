@@ -16,6 +16,9 @@ pub struct Window {
     pub dilation: Vec<i64>,
     pub pad_before: Vec<i64>,
     pub pad_after: Vec<i64>,
+    /// Whether the engine pads as TensorFlow's SAME does, by the input's size. The pads above then give the output's
+    /// size only.
+    pub pads_to_same: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,8 +32,18 @@ pub enum Pool {
 impl Window {
     /// With no dilation, and the same padding on both sides.
     pub fn new(kernel: &[i64], stride: &[i64], pad: &[i64]) -> Self {
-        let (kernel, stride, dilation) = (kernel.to_vec(), stride.to_vec(), vec![1; kernel.len()]);
-        Self { kernel, stride, dilation, pad_before: pad.to_vec(), pad_after: pad.to_vec() }
+        Self {
+            kernel: kernel.to_vec(),
+            stride: stride.to_vec(),
+            dilation: vec![1; kernel.len()],
+            pad_before: pad.to_vec(),
+            pad_after: pad.to_vec(),
+            pads_to_same: false,
+        }
+    }
+
+    pub fn is_dilated(&self) -> bool {
+        self.dilation.iter().any(|&dilation| dilation > 1)
     }
 
     /// The kernel's reach along an axis.
@@ -39,11 +52,12 @@ impl Window {
     }
 
     fn attrs(&self) -> Attrs {
-        vec![
-            ("kernel_shape", Attr::Ints(self.kernel.clone())),
-            ("strides", Attr::Ints(self.stride.clone())),
-            ("pads", Attr::Ints([&self.pad_before[..], &self.pad_after].concat())),
-        ]
+        let padding = if self.pads_to_same {
+            ("auto_pad", Attr::Text("SAME_UPPER".into()))
+        } else {
+            ("pads", Attr::Ints([&self.pad_before[..], &self.pad_after].concat()))
+        };
+        vec![("kernel_shape", Attr::Ints(self.kernel.clone())), ("strides", Attr::Ints(self.stride.clone())), padding]
     }
 }
 
@@ -70,10 +84,13 @@ impl<'g> Var<'g> {
         self.convolve("ConvTranspose", weight, bias, window, group)
     }
 
-    /// Always rounds the size down: engines disagree about `ceil_mode`.
+    /// Always rounds the size down: engines disagree about `ceil_mode`. Only a maximum may be dilated.
     pub fn pool(self, kind: Pool, window: &Window) -> Self {
         let mut attrs = window.attrs();
         if kind == Pool::Max {
+            if window.is_dilated() {
+                attrs.push(("dilations", Attr::Ints(window.dilation.clone())));
+            }
             return self.g.emit("MaxPool", &[self], attrs);
         }
         attrs.push(("count_include_pad", Attr::Int((kind == Pool::AverageWithPadding).into())));

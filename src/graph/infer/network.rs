@@ -20,6 +20,9 @@ fn windowed(site: &Site, channels: Dim, kernel: &[Dim], size: impl Fn(usize, &Di
     let is_explicit = matches!(site.node.text("auto_pad"), None | Some("NOTSET" | "VALID"))
         && site.node.int("ceil_mode") != Some(1)
         && site.node.attr("output_shape").is_none();
+    let is_same = matches!(site.node.text("auto_pad"), Some("SAME_UPPER" | "SAME_LOWER"))
+        && site.node.op != "ConvTranspose"
+        && site.node.ints("dilations").is_none_or(|all| all.iter().all(|&dilation| dilation == 1));
     let mut shape = vec![input[0].clone(), channels];
     for (axis, kernel) in kernel.iter().enumerate() {
         let slide = Slide {
@@ -28,7 +31,13 @@ fn windowed(site: &Site, channels: Dim, kernel: &[Dim], size: impl Fn(usize, &Di
             padding: entry("pads", axis, 0).saturating_add(entry("pads", axis + input.len() - 2, 0)),
         };
         require(slide.stride > 0, || "a stride is not positive".into())?;
-        shape.push(if is_explicit { size(axis, &input[axis + 2], slide) } else { Dim::unknown() });
+        if is_explicit {
+            shape.push(size(axis, &input[axis + 2], slide));
+        } else if is_same {
+            shape.push(input[axis + 2].div_ceil(slide.stride));
+        } else {
+            shape.push(Dim::unknown());
+        }
     }
     let is_positive = shape[2..].iter().all(|size| size.known().is_none_or(|size| size > 0));
     require(is_positive, || format!("the kernel {} leaves nothing of {}", list(kernel), list(input)))?;

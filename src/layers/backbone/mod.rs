@@ -3,8 +3,9 @@
 mod activation;
 mod axpy;
 pub mod permute;
+mod pooling;
 
-use super::stock::{conv, pooling};
+use super::stock::conv;
 use super::table::variant::Trait::Weights;
 use super::table::variant::{ANY, Variant};
 use crate::caffe::proto::{
@@ -31,7 +32,7 @@ pub const VARIANTS: &[Variant] = &[
         .fork("darknet", "darknet2caffe")
         .block::<MishParameter>("mish_param")
         .serves("YOLOv4"),
-    Variant::new("Pooling", pooling::pooling)
+    Variant::new("Pooling", pooling::ceil_mode)
         .fork("ceil-mode", "py-RFCN-priv, OpenVINO, OpenCV")
         .block::<PoolingParameter>("pooling_param")
         .block::<CeilModeFields>("pooling_param")

@@ -1,5 +1,8 @@
 //! Convolution and its relatives, over any number of spatial axes.
+//!
+//! A fork's variant spells its fields as BVLC's message, makes a [`Geometry`] of that, and may adjust its window.
 
+use super::window::{per_axis, smaller_than_kernel, with_batch_of};
 use crate::Result;
 use crate::caffe::element_count;
 use crate::caffe::proto::{ConvolutionParameter, FillerParameter};
@@ -7,40 +10,47 @@ use crate::files::Data;
 use crate::graph::{Dim, Pool, Tensor, Var, Window};
 use crate::layers::context::{divided, fixed, positive, shapes_agree};
 use crate::layers::{Layer, Tops};
-use crate::words::list;
 
 /// What the parameters and the first bottom settle.
-struct Geometry {
+pub struct Geometry {
     p: ConvolutionParameter,
     /// The channel axis. All before it form the batch.
     axis: usize,
     channels: i64,
-    window: Window,
+    pub window: Window,
+}
+
+#[derive(Clone, Copy)]
+pub struct Filters<'g> {
+    pub weight: Var<'g>,
+    pub bias: Option<Var<'g>>,
+    pub group: i64,
+}
+
+/// The window that `p` describes over this many spatial axes.
+pub fn window(p: &ConvolutionParameter, axes: usize) -> Result<Window> {
+    // Unlike pooling, convolution takes a missing half of a pair for 0.
+    let read = |field: &str, values: &[u32], pair: [Option<u32>; 2], default| {
+        if pair == [None, None] {
+            return per_axis(field, values, default, axes);
+        }
+        let is_clear = values.is_empty() && axes == 2;
+        ensure!(is_clear, "`{field}` must be given once, or once for each of {axes} spatial axes, or as _h and _w");
+        per_axis(field, &pair.map(Option::unwrap_or_default), default, axes)
+    };
+    let kernel = read("kernel_size", &p.kernel_size, [p.kernel_h, p.kernel_w], None)?;
+    let stride = read("stride", &p.stride, [p.stride_h, p.stride_w], Some(1))?;
+    let pad = read("pad", &p.pad, [p.pad_h, p.pad_w], Some(0))?;
+    let dilation = per_axis("dilation", &p.dilation, Some(1), axes)?;
+    Ok(Window { dilation, ..Window::new(&kernel, &stride, &pad) })
 }
 
 impl Geometry {
-    fn of(layer: &Layer) -> Result<Self> {
-        let p = layer.param::<ConvolutionParameter>();
-        let x = layer.x();
+    pub fn new(layer: &Layer, p: ConvolutionParameter) -> Result<Self> {
         let axis = layer.axis("axis", p.axis())?;
-        let spatial = x.rank() - axis - 1;
-        // One value for all axes or one for each; on two axes, the `_h` and `_w` fields instead.
-        let per_axis = |field: &str, values: &[u32], pair: [Option<u32>; 2], default: Option<u32>| {
-            let values = match (values, pair, default) {
-                (_, [None, None], _) if values.len() == spatial => values.to_vec(),
-                (&[value], [None, None], _) | (&[], [None, None], Some(value)) => vec![value; spatial],
-                ([], [Some(_), _] | [_, Some(_)], _) if spatial == 2 => pair.map(Option::unwrap_or_default).to_vec(),
-                _ => bail!("`{field}` must be given once, or once for each of {spatial} spatial axes, or as _h and _w"),
-            };
-            let check = |value: u32| if (field, value) == ("pad", 0) { Ok(0) } else { positive(field, value) };
-            values.into_iter().map(check).collect::<Result<Vec<i64>>>()
-        };
-        let kernel = per_axis("kernel_size", &p.kernel_size, [p.kernel_h, p.kernel_w], None)?;
-        let stride = per_axis("stride", &p.stride, [p.stride_h, p.stride_w], Some(1))?;
-        let pad = per_axis("pad", &p.pad, [p.pad_h, p.pad_w], Some(0))?;
-        let dilation = per_axis("dilation", &p.dilation, [None, None], Some(1))?;
-        let window = Window { dilation, ..Window::new(&kernel, &stride, &pad) };
-        Ok(Self { axis, channels: fixed(&x.dim(axis))?, window, p })
+        let window = window(&p, layer.x().rank() - axis - 1)?;
+        let channels = fixed(&layer.x().dim(axis))?;
+        Ok(Self { p, axis, channels, window })
     }
 
     /// The group count, and the input and output channels in each.
@@ -52,107 +62,149 @@ impl Geometry {
         Ok([group, self.channels / group, outputs / group])
     }
 
-    fn weights<'g>(&self, layer: &Layer<'g>, dims: [i64; 2], outputs: i64) -> Result<(Var<'g>, Option<Var<'g>>)> {
-        let weight =
-            layer.weight("weight", &[&dims, &self.window.kernel[..]].concat(), self.p.weight_filler.as_ref())?;
+    /// Takes a weight whose first two axes are `channels`, and a bias of `outputs` values.
+    fn take<'g>(&self, layer: &Layer<'g>, channels: [i64; 2], outputs: i64, group: i64) -> Result<Filters<'g>> {
+        let dims = [&channels, &self.window.kernel[..]].concat();
+        let weight = layer.weight("weight", &dims, self.p.weight_filler.as_ref())?;
         // Whoever leaves a bilinear layer out of the caffemodel counts on Caffe's bias of zero.
         let is_bilinear = self.p.weight_filler.as_ref().is_some_and(|filler| filler.r#type() == "bilinear");
         let zero = FillerParameter { value: Some(0.0), ..FillerParameter::default() };
         let bias_filler = self.p.bias_filler.as_ref().or(is_bilinear.then_some(&zero));
-        Ok((weight, layer.bias(self.p.bias_term(), outputs, bias_filler)?))
+        let bias = layer.bias(self.p.bias_term(), outputs, bias_filler)?;
+        Ok(Filters { weight, bias, group })
     }
 
-    /// Runs `operation` on each bottom, seen as (batch, channels, at least one spatial axis).
-    fn apply<'g>(
-        &self,
-        layer: &Layer<'g>,
-        weight: Var<'g>,
-        operation: impl Fn(Var<'g>, Var<'g>, &Window) -> Var<'g>,
-    ) -> Tops<'g> {
-        ensure!(layer.bottoms.len() == layer.proto.top.len(), "it needs one `top` for each bottom");
-        let shape = layer.x().shape();
-        let top = |(index, x): (usize, &Var<'g>)| {
-            let is_alike = shapes_agree(&shape, &x.shape())?;
-            ensure!(is_alike, "{} and {} must have one shape", layer.describe(0), layer.describe(index));
-            let x = x.merge_axes(0, self.axis);
-            let y = match self.window.kernel[..] {
-                [] => operation(x.unsqueeze(&[2]), weight.unsqueeze(&[2]), &Window::new(&[1], &[1], &[0])).squeeze(2),
-                _ => operation(x, weight, &self.window),
-            };
-            Ok(y.reshape(&shape[..self.axis].iter().cloned().chain(y.shape().into_iter().skip(1)).collect::<Vec<_>>()))
-        };
-        layer.bottoms.iter().enumerate().map(top).collect()
+    /// Takes the weights of a convolution.
+    pub fn filters<'g>(&self, layer: &Layer<'g>) -> Result<Filters<'g>> {
+        let [group, inputs, outputs] = self.groups()?;
+        self.take(layer, [group * outputs, inputs], group * outputs, group)
     }
 
-    fn convolve<'g>(mut self, layer: &Layer<'g>, (weight, bias): (Var<'g>, Option<Var<'g>>), group: i64) -> Tops<'g> {
-        let ones = vec![1; self.window.kernel.len()];
-        let none = vec![0; self.window.kernel.len()];
-        // OpenVINO misplaces the stride of a padded 1 × 1 kernel, and a stride that leaves one position of a
-        // one-channel input. There the stride is a step of its own, after the convolution.
-        let is_padded_point = self.window.kernel == ones && self.window.pad_before != none;
-        let mut late_stride = if is_padded_point { self.window.stride.clone() } else { ones.clone() };
-        for (axis, late_stride) in late_stride.iter_mut().enumerate() {
-            let room =
-                layer.x().dim(self.axis + 1 + axis) + 2 * self.window.pad_before[axis] - self.window.extent(axis);
-            let is_at_risk = match room {
-                Dim::Known(room) => room < self.window.stride[axis],
-                // The fault also needs an axis without a stride, which spares the usual first layer.
-                _ => self.window.stride.contains(&1),
-            };
-            if self.channels == 1 && is_at_risk {
-                *late_stride = self.window.stride[axis];
-            }
-            if let Dim::Known(room @ ..0) = room {
-                // Caffe's division rounds towards zero, so it keeps a window that overhangs by less than a stride.
-                if room <= -self.window.stride[axis] {
-                    return Err(error!(
-                        "{} is smaller than the kernel, {}",
-                        layer.describe(0),
-                        list(&self.window.kernel)
-                    )
-                    .remedy("give a larger input with --input-shape"));
+    /// Takes the weights of a deconvolution.
+    pub fn transposed_filters<'g>(&self, layer: &Layer<'g>) -> Result<Filters<'g>> {
+        let [group, inputs, outputs] = self.groups()?;
+        self.take(layer, [group * inputs, outputs], group * outputs, group)
+    }
+
+    /// The whole layer, with the weights as they are stored.
+    pub fn convolution<'g>(&self, layer: &Layer<'g>) -> Tops<'g> {
+        self.convolve(layer, &layer.bottoms, self.filters(layer)?)
+    }
+
+    pub fn deconvolution<'g>(&self, layer: &Layer<'g>) -> Tops<'g> {
+        self.deconvolve(layer, &layer.bottoms, self.transposed_filters(layer)?)
+    }
+
+    /// `inputs` stand for the layer's bottoms.
+    pub fn convolve<'g>(&self, layer: &Layer<'g>, inputs: &[Var<'g>], filters: Filters<'g>) -> Tops<'g> {
+        let mut window = self.window_with_overhang(layer)?;
+        layer.top_grid.set(layer.grids[0].through(&window));
+        let late_stride = self.late_stride(layer);
+        for (stride, late) in window.stride.iter_mut().zip(&late_stride) {
+            *stride /= late;
+        }
+        let axes = late_stride.len();
+        let subsampling = Window::new(&vec![1; axes], &late_stride, &vec![0; axes]);
+        let has_late_stride = late_stride.iter().any(|&stride| stride > 1);
+        self.for_each_input(layer, inputs, filters.weight, &window, |x, weight, window| {
+            let y = x.conv(weight, filters.bias, window, filters.group);
+            if has_late_stride { y.pool(Pool::Max, &subsampling) } else { y }
+        })
+    }
+
+    pub fn deconvolve<'g>(&self, layer: &Layer<'g>, inputs: &[Var<'g>], filters: Filters<'g>) -> Tops<'g> {
+        layer.top_grid.set(layer.grids[0].back_through(&self.window));
+        self.for_each_input(layer, inputs, filters.weight, &self.window, |x, weight, window| {
+            x.conv_transpose(weight, filters.bias, window, filters.group)
+        })
+    }
+
+    /// How far the window can move along a spatial axis.
+    fn room(&self, layer: &Layer, axis: usize) -> Dim {
+        let padding = self.window.pad_before[axis] + self.window.pad_after[axis];
+        layer.x().dim(self.axis + 1 + axis) + padding - self.window.extent(axis)
+    }
+
+    /// Caffe's division rounds towards zero, so it keeps a first window that overhangs by less than a stride.
+    fn window_with_overhang(&self, layer: &Layer) -> Result<Window> {
+        let mut window = self.window.clone();
+        for axis in 0..window.kernel.len() {
+            if let Dim::Known(room @ ..0) = self.room(layer, axis) {
+                if room <= -window.stride[axis] {
+                    return Err(smaller_than_kernel(layer, &window.kernel));
                 }
-                self.window.pad_after[axis] -= room;
+                window.pad_after[axis] -= room;
             }
         }
-        layer.top_grid.set(layer.grids[0].through(&self.window));
-        self.apply(layer, weight, |x, weight, window| {
-            if late_stride == ones || ones.len() > 3 {
-                return x.conv(weight, bias, window, group);
-            }
-            let stride = window.stride.iter().zip(&late_stride).map(|(whole, late)| whole / late).collect();
-            let dense = x.conv(weight, bias, &Window { stride, ..window.clone() }, group);
-            dense.pool(Pool::Max, &Window::new(&ones, &late_stride, &none))
-        })
+        Ok(window)
+    }
+
+    /// OpenVINO misplaces the stride of a padded 1 × 1 kernel, and a stride that leaves one position of a
+    /// one-channel input. There the stride is a step of its own, after the convolution. Elsewhere this gives 1.
+    fn late_stride(&self, layer: &Layer) -> Vec<i64> {
+        let window = &self.window;
+        let axes = window.kernel.len();
+        if axes > 3 || window.pads_to_same {
+            return vec![1; axes];
+        }
+        let is_point = window.kernel.iter().all(|&size| size == 1);
+        let is_padded = window.pad_before.iter().any(|&pad| pad > 0);
+        let late = |axis: usize| {
+            let may_leave_one = match self.room(layer, axis) {
+                Dim::Known(room) => room < window.stride[axis],
+                // The fault also needs an axis without a stride, which spares the usual first layer.
+                _ => window.stride.contains(&1),
+            };
+            if (is_point && is_padded) || (self.channels == 1 && may_leave_one) { window.stride[axis] } else { 1 }
+        };
+        (0..axes).map(late).collect()
+    }
+
+    /// Runs `operation` on each input, seen as (batch, channels, at least one spatial axis).
+    fn for_each_input<'g>(
+        &self,
+        layer: &Layer<'g>,
+        inputs: &[Var<'g>],
+        weight: Var<'g>,
+        window: &Window,
+        operation: impl Fn(Var<'g>, Var<'g>, &Window) -> Var<'g>,
+    ) -> Tops<'g> {
+        ensure!(inputs.len() == layer.proto.top.len(), "it needs one `top` for each bottom");
+        let mut tops = Vec::new();
+        for (index, input) in inputs.iter().enumerate() {
+            let is_alike = shapes_agree(&layer.x().shape(), &input.shape())?;
+            ensure!(is_alike, "{} and {} must have one shape", layer.describe(0), layer.describe(index));
+            let x = input.merge_axes(0, self.axis);
+            let y = if window.kernel.is_empty() {
+                operation(x.unsqueeze(&[2]), weight.unsqueeze(&[2]), &Window::new(&[1], &[1], &[0])).squeeze(2)
+            } else {
+                operation(x, weight, window)
+            };
+            tops.push(with_batch_of(layer.x(), self.axis, y));
+        }
+        Ok(tops)
     }
 }
 
 pub fn convolution<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let geometry = Geometry::of(layer)?;
-    let [group, inputs, outputs] = geometry.groups()?;
-    let weights = geometry.weights(layer, [group * outputs, inputs], group * outputs)?;
-    geometry.convolve(layer, weights, group)
+    Geometry::new(layer, layer.param())?.convolution(layer)
+}
+
+pub fn deconvolution<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Geometry::new(layer, layer.param())?.deconvolution(layer)
 }
 
 /// One filter for each channel, whatever `group` and `num_output` say.
 pub fn depthwise<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let geometry = Geometry::of(layer)?;
+    let geometry = Geometry::new(layer, layer.param())?;
     let channels = geometry.channels;
-    let weights = geometry.weights(layer, [channels, 1], channels)?;
-    geometry.convolve(layer, weights, channels)
-}
-
-pub fn deconvolution<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let geometry = Geometry::of(layer)?;
-    let [group, inputs, outputs] = geometry.groups()?;
-    let (weight, bias) = geometry.weights(layer, [group * inputs, outputs], group * outputs)?;
-    layer.top_grid.set(layer.grids[0].back_through(&geometry.window));
-    geometry.apply(layer, weight, |x, weight, window| x.conv_transpose(weight, bias, window, group))
+    let filters = geometry.take(layer, [channels, 1], channels, channels)?;
+    geometry.convolve(layer, &layer.bottoms, filters)
 }
 
 /// A convolution in which each filter picks one place of the window from one channel.
 pub fn im2col<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let geometry = Geometry::of(layer)?;
+    let geometry = Geometry::new(layer, layer.param())?;
     let channels = geometry.channels;
     let kernel = &geometry.window.kernel;
     let too_large = || error!("the `kernel_size` is too large");
@@ -162,5 +214,5 @@ pub fn im2col<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let diagonal = Data::joined([Data::filled(1.0, 1), Data::filled(0.0, places as u64)]);
     let pickers = diagonal.repeated((places * places) as u64 * 4).repeated(count * 4);
     let weight = layer.g.named_constant("pickers", Tensor::weight(dims, pickers));
-    geometry.convolve(layer, (weight, None), channels)
+    geometry.convolve(layer, &layer.bottoms, Filters { weight, bias: None, group: channels })
 }

@@ -1,194 +1,304 @@
-//! Pooling and SPP.
+//! Pooling, over one to three spatial axes. A fork's variant spells its fields as a [`Pooling`].
 //!
 //! Caffe rounds the output size up, and drops a last window that would start in the padding. Both come to one
 //! amount of padding at the end, the same for every input size, after which rounding down gives Caffe's windows.
+//! That amount is used even where the declared size needs less, since OpenCV feeds a model any size.
 
+use super::window::{list_or_pair, per_axis, smaller_than_kernel, with_batch_of};
 use crate::Result;
+use crate::caffe::element_count;
+use crate::caffe::proto::PoolingParameter;
 use crate::caffe::proto::pooling_parameter::{PoolMethod, RoundMode};
-use crate::caffe::proto::{CeilModeFields, PoolingParameter, SppParameter};
-use crate::graph::{DType, Dim, Pool, Reduce, Var, Window};
-use crate::layers::context::positive;
+use crate::files::Data;
+use crate::graph::{DType, Dim, Pool, Tensor, Var, Window};
+use crate::layers::context::fixed;
 use crate::layers::{Layer, Tops};
-use crate::words::list;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Max,
+    /// The divisor counts the declared padding, but not the overhang that rounding up adds.
+    Average,
+    /// The divisor counts no padding.
+    AverageOfInside,
+    /// At test time each value is weighted by itself.
+    Stochastic,
+}
+
+impl From<PoolMethod> for Method {
+    fn from(method: PoolMethod) -> Self {
+        match method {
+            PoolMethod::Max => Self::Max,
+            PoolMethod::Ave => Self::Average,
+            PoolMethod::Stochastic => Self::Stochastic,
+        }
+    }
+}
+
+/// What becomes of a last window that does not fit the padded input.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    /// It is dropped.
+    Down,
+    /// It is kept.
+    Up,
+    /// It is kept, unless it starts beyond the input and any axis is padded. This is BVLC's rule.
+    UpUnlessAnyPadding,
+    /// It is kept, unless it starts beyond the input and its own axis is padded.
+    UpUnlessOwnPadding,
+}
+
+/// A layer's fields. Each list has one value, one for each spatial axis, or none.
+pub struct Pooling {
+    pub method: Method,
+    pub is_global: bool,
+    pub kernel: Vec<u32>,
+    pub stride: Vec<u32>,
+    pub pad: Vec<u32>,
+    pub dilation: Vec<u32>,
+    pub rounding: Rounding,
+    /// Whether each axis gets one more window than the rounding gives.
+    pub adds_window: bool,
+    /// The axes before it form the batch, and those after it are pooled.
+    pub channel_axis: usize,
+}
 
 pub fn pooling<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    pool_layer(layer, false)
+    Pooling::of_images(layer)?.apply(layer)
 }
 
-/// ChenYingpeng/darknet2caffe's, which gives one more row and column when kernel minus stride is odd.
-pub fn darknet<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    pool_layer(layer, true)
-}
-
-/// The layer that YOLOv3-tiny needs that fork for: it keeps the size with an even kernel.
-pub fn has_even_kernel_and_no_stride(layer: &Layer) -> bool {
-    let p = layer.param::<PoolingParameter>();
-    p.pool() == PoolMethod::Max
-        && p.stride_h.unwrap_or(p.stride()) == 1
-        && !p.global_pooling()
-        && p.kernel_h.unwrap_or(p.kernel_size()).is_multiple_of(2)
-}
-
-fn pool_layer<'g>(layer: &Layer<'g>, is_darknet: bool) -> Tops<'g> {
-    let p = layer.param::<PoolingParameter>();
-    let x = layer.x();
-    layer.shape::<4>(0)?;
-    let pair = |field: &str, both: Option<u32>, each: [Option<u32>; 2], default: u32| match (both, each) {
-        (_, [None, None]) => Ok([i64::from(both.unwrap_or(default)); 2]),
-        (None, [Some(h), Some(w)]) => Ok([h.into(), w.into()]),
-        _ => Err(error!("give either `{field}` or both its _h and _w forms")),
-    };
-    let kernel = pair("kernel_size", p.kernel_size, [p.kernel_h, p.kernel_w], 0)?;
-    let stride = pair("stride", p.stride, [p.stride_h, p.stride_w], 1)?;
-    let pad = pair("pad", p.pad, [p.pad_h, p.pad_w], 0)?;
-    let wants_mask = layer.proto.top.len() > 1;
-    ensure!(!wants_mask || p.pool() == PoolMethod::Max, "only MAX pooling has a second `top`");
-    if p.global_pooling() {
-        let is_plain = (kernel, stride, pad) == ([0; 2], [1; 2], [0; 2]);
-        ensure!(is_plain, "`global_pooling` allows no kernel_size, stride or pad");
-        return Ok(global(x, p.pool(), wants_mask));
+impl Pooling {
+    /// As BVLC reads its message.
+    pub fn new(p: &PoolingParameter) -> Result<Self> {
+        Ok(Self {
+            method: p.pool().into(),
+            is_global: p.global_pooling(),
+            kernel: list_or_pair("kernel_size", p.kernel_size.as_slice(), [p.kernel_h, p.kernel_w])?,
+            stride: list_or_pair("stride", p.stride.as_slice(), [p.stride_h, p.stride_w])?,
+            pad: list_or_pair("pad", p.pad.as_slice(), [p.pad_h, p.pad_w])?,
+            dilation: Vec::new(),
+            rounding: if p.round_mode() == RoundMode::Ceil { Rounding::UpUnlessAnyPadding } else { Rounding::Down },
+            adds_window: false,
+            channel_axis: 1,
+        })
     }
-    for axis in 0..2 {
-        positive("stride", stride[axis])?;
-        ensure!(pad[axis] < positive("kernel_size", kernel[axis])?, "`pad` must be smaller than the kernel");
+
+    /// The same for a layer that takes four axes only.
+    pub fn of_images(layer: &Layer) -> Result<Self> {
+        layer.shape::<4>(0)?;
+        Self::new(&layer.param())
     }
-    ensure!(pad == [0; 2] || p.pool() != PoolMethod::Stochastic, "STOCHASTIC pooling allows no `pad`");
-    ensure!(!layer.is_training() || p.pool() != PoolMethod::Stochastic, "STOCHASTIC `pool`ing is random in training");
 
-    let mut window = Window::new(&kernel, &stride, &pad);
-    let rounds_up = layer.param::<CeilModeFields>().ceil_mode() && p.round_mode() == RoundMode::Ceil;
-    let grows = is_darknet && (kernel[0] - stride[0]) % 2 == 1;
-    extend(layer, &mut window, rounds_up, grows)?;
-    layer.top_grid.set(layer.grids[0].through(&window));
-    if wants_mask { max_with_mask(x, &window) } else { Ok(vec![pool(x, p.pool(), &window)]) }
-}
+    /// The whole layer.
+    pub fn apply<'g>(&self, layer: &Layer<'g>) -> Tops<'g> {
+        self.slide(layer, &self.window(layer)?)
+    }
 
-/// Sets the padding at the end so that rounding down gives Caffe's output size.
-fn extend(layer: &Layer, window: &mut Window, rounds_up: bool, grows: bool) -> Result<()> {
-    let is_padded = window.pad_before != [0, 0];
-    for axis in 0..2 {
-        let kernel = window.kernel[axis];
-        let stride = window.stride[axis];
-        let pad = window.pad_before[axis];
-        let after = if rounds_up { pad + stride - 1 } else { pad };
-        let after = if is_padded { after.min(kernel - 1) } else { after } + if grows { stride } else { 0 };
-        window.pad_after[axis] = match layer.x().dim(axis + 2).known().map(|size| size + pad + after - kernel) {
-            Some(..0) => {
-                return Err(error!("{} is smaller than the kernel, {}", layer.describe(0), list(&window.kernel))
-                    .remedy("give a larger input with --input-shape"));
+    /// The window with the padding that the layer declares. For global pooling its kernel means nothing.
+    pub fn window(&self, layer: &Layer) -> Result<Window> {
+        let axes = layer.x().rank().saturating_sub(self.channel_axis + 1);
+        ensure!((1..=3).contains(&axes), "the `bottom` {} must have one to three spatial axes", layer.describe(0));
+        let stride = per_axis("stride", &self.stride, Some(1), axes)?;
+        let pad = per_axis("pad", &self.pad, Some(0), axes)?;
+        if self.is_global {
+            let is_plain = self.kernel.iter().all(|&size| size == 0) && stride == vec![1; axes] && pad == vec![0; axes];
+            ensure!(is_plain, "`global_pooling` allows no kernel_size, stride or pad");
+            return Ok(Window::new(&vec![1; axes], &stride, &pad));
+        }
+        let kernel = per_axis("kernel_size", &self.kernel, None, axes)?;
+        let dilation = per_axis("dilation", &self.dilation, Some(1), axes)?;
+        Ok(Window { dilation, ..Window::new(&kernel, &stride, &pad) })
+    }
+
+    /// The whole layer, with a `declared` window that the caller may have padded in its own way.
+    pub fn slide<'g>(&self, layer: &Layer<'g>, declared: &Window) -> Tops<'g> {
+        let wants_mask = layer.proto.top.len() > 1;
+        ensure!(!wants_mask || self.method == Method::Max, "only MAX pooling has a second `top`");
+        let x = layer.x().merge_axes(0, self.channel_axis);
+        let mut tops = Vec::new();
+        if self.is_global {
+            tops.push(global(x, self.method));
+            if wants_mask {
+                let position = x.merge_axes(2, x.rank()).first_max(2).cast(DType::FLOAT);
+                tops.push(position.reshape(&tops[0].shape()));
             }
-            // At a known size, only what the last window reaches.
-            Some(room) => pad.max(after - room % stride),
-            None => after,
-        };
-    }
-    Ok(())
-}
-
-fn global(x: Var, method: PoolMethod, wants_mask: bool) -> Vec<Var> {
-    let y = by_method(x, method, |x| x.apply("GlobalMaxPool"), |x| x.apply("GlobalAveragePool"));
-    let mask = wants_mask.then(|| x.merge_axes(2, 4).first_max(2).cast(DType::FLOAT).unsqueeze(&[3]));
-    [y].into_iter().chain(mask).collect()
-}
-
-fn by_method<'g>(
-    x: Var<'g>,
-    method: PoolMethod,
-    max: impl Fn(Var<'g>) -> Var<'g>,
-    mean: impl Fn(Var<'g>) -> Var<'g>,
-) -> Var<'g> {
-    match method {
-        PoolMethod::Max => max(x),
-        PoolMethod::Ave => mean(x),
-        // At test time each value is weighted by itself.
-        PoolMethod::Stochastic => mean(x * x) / (mean(x) + f32::MIN_POSITIVE),
-    }
-}
-
-fn pool<'g>(x: Var<'g>, method: PoolMethod, window: &Window) -> Var<'g> {
-    let is_whole = |axis: usize| x.dim(axis + 2) == window.kernel[axis] && window.pad_after[axis] == 0;
-    if is_whole(0) && is_whole(1) {
-        return global(x, method, false)[0];
-    }
-    by_method(x, method, |x| max_pool(x, window), |x| average_pool(x, window))
-}
-
-/// Whether a window can lie wholly beyond the input, which engines refuse.
-fn leaves_input(window: &Window) -> bool {
-    (0..2).any(|axis| window.pad_after[axis] >= window.kernel[axis])
-}
-
-fn max_pool<'g>(x: Var<'g>, window: &Window) -> Var<'g> {
-    let (x, window) = if leaves_input(window) { x.padded_for(window, f32::MIN) } else { (x, window.clone()) };
-    x.pool(Pool::Max, &window)
-}
-
-/// The divisor counts the declared padding, but not the overhang that rounding up adds.
-fn average_pool<'g>(x: Var<'g>, window: &Window) -> Var<'g> {
-    if window.pad_after == window.pad_before {
-        return x.pool(Pool::AverageWithPadding, window);
-    }
-    if leaves_input(window) {
-        // There the divisor is zero or negative, and Caffe gives NaN or zero.
-        let (zeros_around, unpadded) = x.padded_for(window, 0.0);
-        let y = zeros_around.pool(Pool::AverageOfInside, &unpadded);
-        let share = |axis: usize| {
-            let starts = x.g.count_up(y.dim(axis + 2)) * window.stride[axis] as f32;
-            let kernel = window.kernel[axis] as f32;
-            (x.g.float_size(x.dim(axis + 2) + 2 * window.pad_before[axis]) - starts).at_most(kernel) / kernel
-        };
-        return y / (share(0).unsqueeze(&[1]) * share(1));
-    }
-    let overhang = (0..2).map(|axis| window.pad_after[axis] - window.pad_before[axis]).collect();
-    let declared = dims![window.pad_before[0], window.pad_before[1]];
-    let inner = Window { pad_before: vec![0, 0], pad_after: overhang, ..window.clone() };
-    x.pad(&declared, &declared, 0.0).pool(Pool::AverageOfInside, &inner)
-}
-
-/// The mask holds each maximum's position within its own plane, and −1 for a window beyond the input.
-fn max_with_mask<'g>(x: Var<'g>, window: &Window) -> Tops<'g> {
-    let g = x.g;
-    let inside = (0..2).map(|axis| window.pad_after[axis].min(window.kernel[axis] - 1)).collect();
-    let (y, positions) = x.max_pool_with_positions(&Window { pad_after: inside, ..window.clone() });
-    let mask = positions.with("Mod", g.sizes(&[x.dim(2) * x.dim(3)])).cast(DType::FLOAT);
-    let missing = [0, 1].map(|axis| {
-        let padding = window.pad_before[axis] + window.pad_after[axis];
-        (x.dim(axis + 2) + padding - window.kernel[axis]).div_floor(window.stride[axis]) + 1 - y.dim(axis + 2)
-    });
-    Ok(vec![y.pad(&dims![0, 0], &missing, f32::MIN), mask.pad(&dims![0, 0], &missing, -1.0)])
-}
-
-/// Pools into 1, 2 × 2, 4 × 4, … bins and joins the results.
-pub fn spp<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let p = layer.param::<SppParameter>();
-    let x = layer.x();
-    let [n, c, h, w] = layer.shape(0)?;
-    let method = PoolMethod::try_from(p.pool() as i32).unwrap_or_default();
-    let height = positive("pyramid_height", p.pyramid_height())?;
-    ensure!(height <= 16, "`pyramid_height` is too large for {}", layer.describe(0));
-    let whole = global(x, method, false)[0];
-    if height == 1 {
-        return Ok(vec![whole]);
-    }
-    let mut levels = vec![whole.merge_axes(1, 4)];
-    for bins in (1..height).map(|level| 1 << level) {
-        let kernel = [h.div_ceil(bins), w.div_ceil(bins)];
-        let excess = [&kernel[0] * bins - &h, &kernel[1] * bins - &w];
-        let before = [excess[0].div_ceil(2), excess[1].div_ceil(2)];
-        let y = if let (Some(kernel), Some(pad)) = (Dim::all_known(&kernel), Dim::all_known(&before)) {
-            let fits = (0..2).all(|axis| pad[axis] < kernel[axis]);
-            ensure!(fits, "`pyramid_height` is too large for {}", layer.describe(0));
-            pool(x, method, &Window::new(&kernel, &kernel, &pad))
         } else {
-            // ONNX has no kernel that varies, so the bins become axes.
-            let after = [&excess[0] - &before[0], &excess[1] - &before[1]];
-            let reduce = |x: Var<'g>, kind, padding| {
-                let cells = x.pad(&before, &after, padding).reshape(&dims![&n * &c, bins, kernel[0], bins, kernel[1]]);
-                cells.reduce(kind, [2, 4], false)
-            };
-            by_method(x, method, |x| reduce(x, Reduce::Max, f32::MIN), |x| reduce(x, Reduce::Mean, 0.0))
-        };
-        levels.push(y.reshape(&dims![n, &c * (bins * bins)]));
+            self.check(layer, declared)?;
+            let window = self.extended(declared);
+            if output_sizes(x, &window).iter().any(|size| size.known().is_some_and(|size| size < 1)) {
+                return Err(smaller_than_kernel(layer, &window.kernel));
+            }
+            layer.top_grid.set(layer.grids[0].through(&window));
+            tops = if wants_mask { max_with_mask(x, &window)? } else { vec![pool(x, self.method, declared, &window)?] };
+        }
+        Ok(tops.into_iter().map(|y| with_batch_of(layer.x(), self.channel_axis, y)).collect())
     }
-    Ok(vec![layer.g.concat(&levels, 1)])
+
+    fn check(&self, layer: &Layer, declared: &Window) -> Result<()> {
+        for axis in 0..declared.kernel.len() {
+            ensure!(declared.extent(axis) <= i32::MAX.into(), "the `dilation` is too large");
+            let pad = declared.pad_before[axis].max(declared.pad_after[axis]);
+            ensure!(pad < declared.extent(axis), "`pad` must be smaller than the kernel");
+            ensure!(pad == 0 || self.method != Method::Stochastic, "STOCHASTIC pooling allows no `pad`");
+        }
+        let is_random = layer.is_training() && self.method == Method::Stochastic;
+        ensure!(!is_random, "STOCHASTIC `pool`ing is random in training");
+        Ok(())
+    }
+
+    /// The window with as much padding at the end that rounding down gives the layer's output size.
+    fn extended(&self, declared: &Window) -> Window {
+        let axes = 0..declared.kernel.len();
+        let is_padded = |axis: usize| declared.pad_before[axis] + declared.pad_after[axis] > 0;
+        let mut window = declared.clone();
+        for axis in axes.clone() {
+            let after = &mut window.pad_after[axis];
+            if self.rounding != Rounding::Down {
+                *after += declared.stride[axis] - 1;
+            }
+            let must_start_inside = match self.rounding {
+                Rounding::Down | Rounding::Up => false,
+                Rounding::UpUnlessAnyPadding => axes.clone().any(is_padded),
+                Rounding::UpUnlessOwnPadding => is_padded(axis),
+            };
+            if must_start_inside {
+                *after = (declared.extent(axis) - 1).min(*after);
+            }
+            if self.adds_window {
+                *after += declared.stride[axis];
+            }
+        }
+        window
+    }
+
+    /// Whether a window is known to reach beyond the declared padding.
+    pub fn overhangs(&self, layer: &Layer) -> Result<bool> {
+        let declared = self.window(layer)?;
+        let x = layer.x().merge_axes(0, self.channel_axis);
+        let all = output_sizes(x, &self.extended(&declared));
+        let within = output_sizes(x, &declared);
+        Ok(all.iter().zip(&within).any(|(all, within)| all.known() != within.known()))
+    }
+}
+
+fn output_sizes(x: Var, window: &Window) -> Vec<Dim> {
+    let size = |axis: usize| {
+        let padding = window.pad_before[axis] + window.pad_after[axis];
+        (x.dim(axis + 2) + padding - window.extent(axis)).div_floor(window.stride[axis]) + 1
+    };
+    (0..window.kernel.len()).map(size).collect()
+}
+
+/// Stochastic pooling at test time, from the means of x² and of x.
+pub fn self_weighted<'g>(mean_square: Var<'g>, mean: Var<'g>) -> Var<'g> {
+    mean_square / (mean + f32::MIN_POSITIVE)
+}
+
+pub fn global(x: Var, method: Method) -> Var {
+    match method {
+        Method::Max => x.apply("GlobalMaxPool"),
+        Method::Average | Method::AverageOfInside => x.apply("GlobalAveragePool"),
+        Method::Stochastic => self_weighted((x * x).apply("GlobalAveragePool"), x.apply("GlobalAveragePool")),
+    }
+}
+
+/// `window` is `declared` with the overhang at its end.
+pub fn pool<'g>(x: Var<'g>, method: Method, declared: &Window, window: &Window) -> Result<Var<'g>> {
+    match method {
+        Method::Max => Ok(max(x, window)),
+        Method::Average => average(x, declared, window),
+        Method::AverageOfInside if has_wide_padding(window) => {
+            let none = vec![0; window.kernel.len()];
+            average_by_counts(x, window, &none)
+        }
+        Method::AverageOfInside => Ok(x.pool(Pool::AverageOfInside, window)),
+        Method::Stochastic => Ok(self_weighted(average(x * x, declared, window)?, average(x, declared, window)?)),
+    }
+}
+
+/// Whether the padding on some side is as wide as the kernel, which engines refuse.
+fn has_wide_padding(window: &Window) -> bool {
+    (0..window.kernel.len()).any(|axis| window.pad_before[axis].max(window.pad_after[axis]) >= window.kernel[axis])
+}
+
+fn max<'g>(x: Var<'g>, window: &Window) -> Var<'g> {
+    if has_wide_padding(window) {
+        let (padded, unpadded) = x.padded_for(window, f32::MIN);
+        return padded.pool(Pool::Max, &unpadded);
+    }
+    x.pool(Pool::Max, window)
+}
+
+fn average<'g>(x: Var<'g>, declared: &Window, window: &Window) -> Result<Var<'g>> {
+    let axes = window.kernel.len();
+    let overhang = (0..axes).map(|axis| window.pad_after[axis] - declared.pad_after[axis]).collect();
+    let overhanging = Window { pad_before: vec![0; axes], pad_after: overhang, ..window.clone() };
+    if window.is_dilated() || has_wide_padding(&overhanging) {
+        return average_by_counts(x, window, &declared.pad_after);
+    }
+    if window.pad_after == declared.pad_after {
+        return Ok(x.pool(Pool::AverageWithPadding, window));
+    }
+    let (padded, _) = x.padded_for(declared, 0.0);
+    Ok(padded.pool(Pool::AverageOfInside, &overhanging))
+}
+
+/// An average that no single operator gives: the mean of all the window's taps, divided by the share of them that
+/// lies before the end of `counted_after`. Beyond that the divisor is zero or negative, and Caffe gives NaN or zero.
+fn average_by_counts<'g>(x: Var<'g>, window: &Window, counted_after: &[i64]) -> Result<Var<'g>> {
+    let g = x.g;
+    let mut y = mean_of_taps(x, window)?;
+    for (axis, &counted) in counted_after.iter().enumerate() {
+        if counted == window.pad_after[axis] {
+            continue;
+        }
+        let starts = g.count_up(y.dim(axis + 2)) * window.stride[axis] as f32;
+        let mut taps = g.float_size(x.dim(axis + 2) + window.pad_before[axis] + counted) - starts;
+        if window.dilation[axis] > 1 {
+            // The half keeps an engine's inexact division away from whole numbers.
+            taps = ((taps - 0.5) / window.dilation[axis] as f32).apply("Ceil");
+        }
+        let kernel = window.kernel[axis] as f32;
+        y = y / (taps.at_most(kernel) / kernel).aligned(axis + 2, x.rank());
+    }
+    Ok(y)
+}
+
+/// With zeros for all padding.
+fn mean_of_taps<'g>(x: Var<'g>, window: &Window) -> Result<Var<'g>> {
+    if !window.is_dilated() {
+        let (padded, unpadded) = x.padded_for(window, 0.0);
+        return Ok(padded.pool(Pool::AverageOfInside, &unpadded));
+    }
+    // AveragePool has no dilation before opset 19.
+    let channels = fixed(&x.dim(1))?;
+    let dims = [&[channels, 1], &window.kernel[..]].concat();
+    let count = element_count(&dims).ok_or_else(|| error!("the `kernel_size` is too large"))?;
+    let shares = Data::filled(channels as f32 / count as f32, count as u64);
+    Ok(x.conv(x.g.named_constant("shares", Tensor::weight(dims, shares)), None, window, channels))
+}
+
+/// Where each channel starts within the whole tensor. One window of one element finds that at any input size.
+fn channel_starts(x: Var) -> Var {
+    // The mask is made of floats, which cannot count further.
+    const BEYOND_ANY_SIZE: i64 = 1 << 24;
+    let axes = x.rank() - 2;
+    let corner = Window::new(&vec![1; axes], &vec![BEYOND_ANY_SIZE; axes], &vec![0; axes]);
+    let mut shape = x.shape();
+    shape[2..].fill(Dim::Known(1));
+    x.max_pool_with_positions(&corner).1.assume(&shape)
+}
+
+/// The mask holds each maximum's position within its own channel, and −1 for a window beyond the input.
+fn max_with_mask<'g>(x: Var<'g>, window: &Window) -> Tops<'g> {
+    ensure!(!window.is_dilated(), "a second `top` cannot be converted together with a dilation");
+    let axes = window.kernel.len();
+    let inside = (0..axes).map(|axis| window.pad_after[axis].min(window.kernel[axis] - 1)).collect();
+    let (y, positions) = x.max_pool_with_positions(&Window { pad_after: inside, ..window.clone() });
+    let mask = (positions - channel_starts(x)).cast(DType::FLOAT);
+
+    let none = vec![Dim::Known(0); axes];
+    let sizes = output_sizes(x, window);
+    let missing: Vec<_> = sizes.iter().enumerate().map(|(axis, size)| size - y.dim(axis + 2)).collect();
+    Ok(vec![y.pad(&none, &missing, f32::MIN), mask.pad(&none, &missing, -1.0)])
 }
