@@ -1,4 +1,4 @@
-//! Indexes a binary caffemodel in current, V1 or V0 form.
+//! Indexes a binary caffemodel in current, V1 or V0 form, or in that of C3D-v1.0.
 //!
 //! Forks reuse field numbers, so only names, types and blobs are read, and everything else is skipped.
 
@@ -28,15 +28,55 @@ pub(super) struct Numbers {
     pooling: u32,
     /// V0's layer lies inside V1's.
     inner: Option<(u32, &'static Numbers)>,
+    is_c3ds: bool,
 }
 
 pub(super) const NET_LAYER: u32 = 100;
 pub(super) const NET_V1_LAYER: u32 = 2;
-const CURRENT: Numbers =
-    Numbers { name: 1, kind: 2, bottom: 3, top: 4, blobs: 7, convolution: 106, pooling: 121, inner: None };
-const V1: Numbers =
-    Numbers { name: 4, kind: 5, bottom: 2, top: 3, blobs: 6, convolution: 10, pooling: 19, inner: Some((1, &V0)) };
-const V0: Numbers = Numbers { name: 1, kind: 2, bottom: 0, top: 0, blobs: 50, convolution: 0, pooling: 0, inner: None };
+const CURRENT: Numbers = Numbers {
+    name: 1,
+    kind: 2,
+    bottom: 3,
+    top: 4,
+    blobs: 7,
+    convolution: 106,
+    pooling: 121,
+    inner: None,
+    is_c3ds: false,
+};
+const V1: Numbers = Numbers {
+    name: 4,
+    kind: 5,
+    bottom: 2,
+    top: 3,
+    blobs: 6,
+    convolution: 10,
+    pooling: 19,
+    inner: Some((1, &V0)),
+    is_c3ds: false,
+};
+const V0: Numbers =
+    Numbers { name: 1, kind: 2, bottom: 0, top: 0, blobs: 50, convolution: 0, pooling: 0, inner: None, is_c3ds: false };
+/// C3D-v1.0's layers are V1's. Only its blobs tell it apart: see [`Reader::blob`].
+const C3D: Numbers = Numbers { is_c3ds: true, ..V1 };
+/// The types of BVLC's whose numbers C3D-v1.0 uses for its own.
+const C3D_TYPES: &[(&str, &str)] =
+    &[("ArgMax", "CONVOLUTION3D"), ("Threshold", "POOLING3D"), ("Slice", "VIDEO_DATA"), ("MVN", "DECONVOLUTION3D")];
+
+impl StoredLayer {
+    pub(super) fn is_c3ds(&self) -> bool {
+        self.record.as_ref().is_some_and(|(_, numbers)| numbers.is_c3ds)
+    }
+
+    fn read_as_c3ds(&mut self) {
+        if let Some((_, numbers)) = &mut self.record {
+            *numbers = &C3D;
+        }
+        if let Some((_, kind)) = C3D_TYPES.iter().find(|(bvlcs, _)| *bvlcs == self.kind) {
+            self.kind = (*kind).to_owned();
+        }
+    }
+}
 
 pub(super) fn index(source: &Arc<Source>) -> Result<Vec<StoredLayer>> {
     let mut reader = Reader::new(source);
@@ -62,6 +102,9 @@ pub(super) fn index(source: &Arc<Source>) -> Result<Vec<StoredLayer>> {
         reader.layer(field.payload, numbers, &mut layer)?;
         layers.push(layer);
     }
+    if reader.has_seen_c3d {
+        layers.iter_mut().for_each(StoredLayer::read_as_c3ds);
+    }
     Ok(layers)
 }
 
@@ -74,11 +117,12 @@ pub fn read_blob_file(source: &Arc<Source>) -> Result<Option<Blob>> {
 struct Reader {
     wire: Wire,
     records: Records,
+    has_seen_c3d: bool,
 }
 
 impl Reader {
     fn new(source: &Arc<Source>) -> Self {
-        Self { wire: Wire::new(source), records: Records::default() }
+        Self { wire: Wire::new(source), records: Records::default(), has_seen_c3d: false }
     }
 
     fn layer(&mut self, mut rest: Range<u64>, numbers: &Numbers, layer: &mut StoredLayer) -> Result<()> {
@@ -102,9 +146,12 @@ impl Reader {
         Ok(())
     }
 
+    /// C3D-v1.0 has five sizes, and its values and gradients are each one number later. The sign is field 5 as a
+    /// varint, which is its width and BVLC's values.
     fn blob(&mut self, mut rest: Range<u64>) -> Result<Blob> {
         let mut dims = Vec::new();
         let mut padded_dims = None;
+        let mut c3d_width = None;
         let mut floats = Vec::new();
         let mut doubles = Vec::new();
         let mut raw = None;
@@ -114,6 +161,9 @@ impl Reader {
                 (1..=4, WireType::Varint) => {
                     padded_dims.get_or_insert([0; 4])[field.number as usize - 1] = field.varint as i64;
                 }
+                (5, WireType::Varint) => c3d_width = Some(field.varint as i64),
+                (6, _) if c3d_width.is_some() => self.add_run(&mut floats, field, Encoding::Float)?,
+                _ if c3d_width.is_some() => {}
                 (5, _) => self.add_run(&mut floats, field, Encoding::Float)?,
                 (8, _) => self.add_run(&mut doubles, field, Encoding::Double)?,
                 (7, WireType::LengthDelimited) => read_shape(&mut self.wire, field.payload, &mut dims)?,
@@ -131,7 +181,16 @@ impl Reader {
         let decode =
             |run: &Run| Data::from_file(&self.wire.source, run.range.clone()).decoded(run.encoding, run.stride);
         let data = Data::joined(runs.iter().map(decode));
-        Ok(Blob { dims: padded_dims.map_or(dims, Vec::from), data, is_raw, runs })
+        let dims = match (padded_dims, c3d_width) {
+            (Some([num, channels, length, height]), Some(width)) => {
+                self.has_seen_c3d = true;
+                // Blobs from before the fork had a length leave it out.
+                vec![num, channels, length.max(1), height, width]
+            }
+            (Some(padded), None) => padded.to_vec(),
+            (None, _) => dims,
+        };
+        Ok(Blob { dims, data, is_raw, runs })
     }
 
     fn add_run(&mut self, runs: &mut Vec<Run>, field: Field, encoding: Encoding) -> Result<()> {
@@ -216,6 +275,10 @@ impl Weights {
 
     /// The stock parameters that are stored with a layer. Fields whose numbers forks have reused are left out.
     pub fn stored_parameters(&self, layer: &StoredLayer) -> (Option<ConvolutionParameter>, Option<PoolingParameter>) {
+        if layer.is_c3ds() {
+            // Its windows have a depth and reuse most numbers, so these messages would show them wrongly.
+            return (None, None);
+        }
         let convolution =
             self.decode(layer, |numbers| numbers.convolution, &[1, 2, 3, 4, 5, 6, 9, 10, 11, 12, 13, 14, 18]);
         (convolution, self.decode(layer, |numbers| numbers.pooling, &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 12]))

@@ -6,10 +6,10 @@ use std::path::Path;
 use prost::Message;
 
 use super::binary::{NET_LAYER, NET_V1_LAYER};
-use super::{Blob, Run, Weights};
+use super::{Blob, Run, StoredLayer, Weights};
 use crate::Result;
 use crate::caffe::proto::{BlobProto, BlobShape, LayerParameter};
-use crate::files::wire::{Wire, put_bytes};
+use crate::files::wire::{Wire, put_bytes, put_integer};
 use crate::files::{Data, Encoding, Kind, Output, Stream};
 
 impl Weights {
@@ -71,7 +71,11 @@ impl Weights {
         if is_v1 {
             let mut layer = Vec::new();
             put_bytes(4, name.as_bytes(), &mut layer);
-            protos.iter().for_each(|blob| put_bytes(6, &blob.encode_to_vec(), &mut layer));
+            let is_c3ds = self.layers.iter().any(StoredLayer::is_c3ds);
+            for (blob, proto) in blobs.iter().zip(&protos) {
+                let bytes = if is_c3ds { encode_for_c3d(blob)? } else { proto.encode_to_vec() };
+                put_bytes(6, &bytes, &mut layer);
+            }
             put_bytes(NET_V1_LAYER, &layer, out);
         } else {
             let layer = LayerParameter { name: Some(name.to_owned()), blobs: protos, ..LayerParameter::default() };
@@ -79,6 +83,19 @@ impl Weights {
         }
         Ok(())
     }
+}
+
+/// A blob as C3D-v1.0 stores it: five sizes, padded on the left, and then the values.
+fn encode_for_c3d(blob: &Blob) -> Result<Vec<u8>> {
+    ensure!(blob.dims.len() <= 5, "a blob in C3D's format has at most five axes");
+    let mut sizes = vec![1; 5 - blob.dims.len()];
+    sizes.extend(&blob.dims);
+    let mut bytes = Vec::new();
+    for (number, size) in (1..).zip(sizes) {
+        put_integer(number, size, &mut bytes);
+    }
+    put_bytes(6, &blob.data.to_bytes()?, &mut bytes);
+    Ok(bytes)
 }
 
 /// `values` in the run's own encoding. One that did not change keeps its bytes, so a double keeps its precision.
