@@ -1,6 +1,8 @@
 //! Bytes that are described instead of held: a range of a file, and what is still to be done to it.
 
+use std::fmt;
 use std::ops::Range;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use half::f16;
@@ -37,7 +39,17 @@ enum Recipe {
     },
     Scaled(Data, Channels, Vec<f32>),
     Times(Data, f32),
+    Mapped(Data, Mapping),
     Halved(Data),
+}
+
+/// A function that is applied to each float.
+struct Mapping(Box<dyn Fn(f32) -> f32 + Send + Sync + RefUnwindSafe>);
+
+impl fmt::Debug for Mapping {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Mapping")
+    }
 }
 
 /// How a file stores a little-endian floating-point number.
@@ -163,6 +175,11 @@ impl Data {
         if factor == 1.0 { self } else { Self::new(self.len, Recipe::Times(self, factor)) }
     }
 
+    /// Floats, each passed through `map`.
+    pub fn mapped(self, map: impl Fn(f32) -> f32 + Send + Sync + RefUnwindSafe + 'static) -> Self {
+        Self::new(self.len, Recipe::Mapped(self, Mapping(Box::new(map))))
+    }
+
     /// Floats as float16.
     pub fn halved(self) -> Self {
         Self::new(self.len / 2, Recipe::Halved(self))
@@ -255,6 +272,12 @@ impl Data {
                 floats.read(offset, out)?;
                 for bytes in out.as_chunks_mut().0 {
                     multiply(bytes, *factor);
+                }
+            }
+            Recipe::Mapped(floats, Mapping(map)) => {
+                floats.read(offset, out)?;
+                for bytes in out.as_chunks_mut().0 {
+                    *bytes = map(f32::from_le_bytes(*bytes)).to_le_bytes();
                 }
             }
             Recipe::Halved(floats) => read_halved(floats, offset, out)?,

@@ -19,6 +19,7 @@ mod stock;
 mod table;
 mod training;
 mod vendor;
+mod volume;
 mod weights;
 mod whole_net;
 

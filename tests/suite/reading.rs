@@ -45,14 +45,14 @@ fn phase_stage_and_level_pick_the_layers() {
 #[test]
 fn all_obstacles_are_listed_at_once_unless_the_outputs_avoid_them() {
     let layers = "layer { name: 'a' type: 'TanH' bottom: 'x' top: 'a' }
-        layer { name: 'b' type: 'ReLU' bottom: 'a' top: 'b' relu_param { fuse: true } }
+        layer { name: 'b' type: 'ReLU' bottom: 'a' top: 'b' relu_param { melt: true } }
         layer { name: 'c' type: 'Wobble' bottom: 'b' top: 'c' }
         layer { name: 'd' type: 'Wobble' bottom: 'c' top: 'd' }
         layer { name: 'e' type: 'Relu' bottom: 'd' top: 'e' }";
     let scratch = Scratch::new();
     insta::assert_snapshot!("obstacles", scratch.net(&after_input(&[1], layers), &[]).refusal(""));
     scratch.convert("--outputs a").unwrap();
-    scratch.convert("--ignore-field fuse --alias Wobble=Sigmoid --alias Relu=ReLU").unwrap();
+    scratch.convert("--ignore-field melt --alias Wobble=Sigmoid --alias Relu=ReLU").unwrap();
     assert_eq!(operators(&scratch.path("net.onnx")), "Tanh Relu Sigmoid Sigmoid Relu");
 }
 

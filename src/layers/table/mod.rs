@@ -11,7 +11,9 @@ use rustc_hash::FxHashMap;
 
 pub use self::dialect::Dialect;
 use self::variant::Variant;
-use super::{backbone, detection, flow, normalization, rcnn, resize, segmentation, sequence, stock, training, vendor};
+use super::{
+    backbone, detection, flow, normalization, rcnn, resize, segmentation, sequence, stock, training, vendor, volume,
+};
 use crate::caffe::LayerDefinition;
 use crate::caffe::proto::LayerParameter;
 use crate::caffe::text::{BadField, Complaint, Field, Parameter, is_harmless};
@@ -27,6 +29,7 @@ static FAMILIES: &[(&str, &[Variant])] = &[
     ("Segmentation", segmentation::VARIANTS),
     ("Resizing", resize::VARIANTS),
     ("Optical flow, stereo and warping", flow::VARIANTS),
+    ("Volumes and video", volume::VARIANTS),
     ("Sequences", sequence::VARIANTS),
     ("Vendors", vendor::VARIANTS),
     ("Inputs, losses and sinks", training::VARIANTS),
