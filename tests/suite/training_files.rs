@@ -132,6 +132,13 @@ fn a_layer_that_mixes_labels_in_for_a_loss_is_part_of_the_loss() {
 }
 
 #[test]
+fn a_known_layer_that_reads_labels_can_be_asked_for() {
+    let mixer = "layer { name: 'mix' type: 'Eltwise' bottom: 'a' bottom: 'label' top: 'm' }".to_owned();
+    let options = "--input-shape x=1,2 --input-shape label=1,2 --outputs m";
+    assert_eq!(outputs(&training_net("label", &(mixer + LOSS)).convert(options).unwrap()), ["m"]);
+}
+
+#[test]
 fn a_second_input_is_not_taken_for_a_label() {
     let sum = "layer { name: 'sum' type: 'Eltwise' bottom: 'a' bottom: 'bicubic' top: 'm' }".to_owned();
     let summary =

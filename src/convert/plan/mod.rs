@@ -19,7 +19,7 @@ impl<'a> Plan<'a> {
     pub fn wire(definition: &'a Definition, options: &'a Options) -> Result<Self> {
         check_overrides(definition, options)?;
         let mut plan = Self::connect(phases::pick_layers(definition, options));
-        losses::cut_losses(&mut plan.steps);
+        losses::cut_losses(&mut plan.steps, options);
         if let Some((_, stand_in)) = options.stand_ins().rfind(|&(key, _)| key == ANY_UNSUPPORTED) {
             for step in plan.steps.iter_mut().filter(|step| matches!(step.role, Role::Unsupported)) {
                 step.role = Role::Custom(stand_in);

@@ -3,6 +3,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::convert::Options;
 use crate::convert::plan::wiring::{Read, Step, Top};
 use crate::convert::roles::Role;
 use crate::layers::{Trait, variants_of};
@@ -27,7 +28,7 @@ struct Uses {
     result: bool,
 }
 
-pub fn find_label_readers(steps: &mut [Step]) {
+pub fn find_label_readers(steps: &mut [Step], options: &Options) {
     let mut labels = data_labels(steps);
     if labels.is_empty() {
         return;
@@ -46,9 +47,10 @@ pub fn find_label_readers(steps: &mut [Step]) {
             labels.extend((0..step.layer.proto.top.len()).map(|top| (Top { step: index, index: top }, label)));
             continue;
         }
-        // A layer that we can convert is kept unless there is no doubt. For any other, the choice is a refusal.
+        // A layer that we can convert is kept if there is doubt, or if the outputs are named and it may be among them.
+        // For any other, the choice is a refusal.
         let is_for_loss = match step.role {
-            Role::Known(_) => label == Label::Surely && uses[index].loss,
+            Role::Known(_) => label == Label::Surely && uses[index].loss && options.outputs.is_empty(),
             Role::Unsupported => label == Label::Surely || uses[index].loss,
             _ => false,
         };

@@ -4,6 +4,7 @@ mod labels;
 
 use self::labels::find_label_readers;
 use super::wiring::{Read, Step};
+use crate::convert::Options;
 use crate::convert::roles::{Role, is_loss};
 use crate::layers::{Trait, type_name};
 
@@ -16,9 +17,9 @@ struct Downstream {
     has_weights: bool,
 }
 
-pub fn cut_losses(steps: &mut [Step]) {
+pub fn cut_losses(steps: &mut [Step], options: &Options) {
     find_unknown_losses(steps);
-    find_label_readers(steps);
+    find_label_readers(steps, options);
     for index in 0..steps.len() {
         let is_for_training = |read: &Read| steps[read.named.step].gives_for_training(read.named.index);
         if !steps[index].role.is_cut() && steps[index].reads.iter().any(is_for_training) {
