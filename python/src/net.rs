@@ -7,6 +7,7 @@ use caffe2onnx::ndarray::ArrayViewD;
 use caffe2onnx::{Blobs, InputShape};
 use numpy::{IntoPyArray, PyReadonlyArrayDyn};
 use pyo3::prelude::*;
+use pyo3::sync::RwLockExt;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::options::options;
@@ -21,6 +22,11 @@ fn read(net: &RwLock<caffe2onnx::Net>) -> RwLockReadGuard<'_, caffe2onnx::Net> {
 }
 
 impl Net {
+    /// Lets other threads run while it waits: the job that has the net may be calling a layer's function.
+    fn lock(&self, py: Python) -> RwLockReadGuard<'_, caffe2onnx::Net> {
+        self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn run<T: Send + 'static>(
         &self,
         py: Python,
@@ -42,8 +48,8 @@ impl Net {
         Ok(Self(Arc::new(net.into())))
     }
 
-    fn describe(&self) -> PyResult<String> {
-        let net = read(&self.0);
+    fn describe(&self, py: Python) -> PyResult<String> {
+        let net = self.lock(py);
         json((net.layers(), net.blobs(), net.inputs(), net.outputs(), net.parameters()))
     }
 
@@ -52,12 +58,12 @@ impl Net {
         json(self.run(py, move |net| net.blobs_at(&shapes))?)
     }
 
-    fn is_for_training(&self, blob: &str) -> bool {
-        read(&self.0).is_for_training(blob)
+    fn is_for_training(&self, py: Python, blob: &str) -> bool {
+        self.lock(py).is_for_training(blob)
     }
 
-    fn holds_detections(&self, blob: &str) -> bool {
-        read(&self.0).holds_detections(blob)
+    fn holds_detections(&self, py: Python, blob: &str) -> bool {
+        self.lock(py).holds_detections(blob)
     }
 
     fn weight<'py>(&self, py: Python<'py>, layer: String, index: usize) -> PyResult<Array<'py>> {
