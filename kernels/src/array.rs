@@ -60,9 +60,9 @@ impl Array {
         self.layout.count()
     }
 
-    /// The buffer from the first element on.
+    /// The buffer from the first element on. A whole vector can be read at any element.
     pub(crate) fn memory(&self) -> &[f32] {
-        &self.buffer[self.layout.offset..]
+        &self.buffer.padded()[self.layout.offset..]
     }
 
     fn view(&self, layout: Layout) -> Self {

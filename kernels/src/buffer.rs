@@ -5,8 +5,12 @@
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
-/// A cache line and the widest vector, in floats.
+use crate::vector::MAX_LANES;
+
+/// A cache line, in floats.
 const ALIGNMENT: usize = 16;
+/// Room to align the start, and to read a whole vector at the last float.
+const SPARE: usize = ALIGNMENT + MAX_LANES;
 /// The allocator is quick enough for fewer floats than this.
 const SMALLEST_KEPT: usize = 4096;
 
@@ -50,7 +54,7 @@ impl Buffer {
         if len < SMALLEST_KEPT || CURRENT.with_borrow(Option::is_none) {
             return Self::zeroed(len);
         }
-        let capacity = len.checked_add(ALIGNMENT)?.checked_next_power_of_two()?;
+        let capacity = len.checked_add(SPARE)?.checked_next_power_of_two()?;
         let floats = match CURRENT.with_borrow_mut(|workspace| workspace.as_mut()?.of_capacity(capacity).pop()) {
             Some(floats) => floats,
             None => bytemuck::try_zeroed_vec(capacity).ok()?,
@@ -60,8 +64,13 @@ impl Buffer {
 
     /// A buffer of its own, for what outlasts a pass.
     pub fn zeroed(len: usize) -> Option<Self> {
-        let floats = bytemuck::try_zeroed_vec(len.checked_add(ALIGNMENT)?).ok()?;
+        let floats = bytemuck::try_zeroed_vec(len.checked_add(SPARE)?).ok()?;
         Some(Self::aligned(floats, len, false))
+    }
+
+    /// The floats, followed by a vector of meaningless ones.
+    pub fn padded(&self) -> &[f32] {
+        &self.floats[self.start..][..self.len + MAX_LANES]
     }
 
     fn aligned(floats: Vec<f32>, len: usize, is_borrowed: bool) -> Self {

@@ -23,7 +23,7 @@ pub fn convolve(
     let residual = residual.as_ref().map(Array::memory);
     let panels = match &filters.packing {
         Packing::Panels(panels) => panels,
-        Packing::Depthwise(weights) => return sliding::depthwise(x, weights, windows, finish, residual),
+        Packing::Depthwise(weights) => return sliding::depthwise(x, weights.padded(), windows, finish, residual),
     };
 
     let before = with_unpadded_channels(windows.iter().map(|window| window.pad_before));

@@ -10,8 +10,12 @@ use crate::layout::{Layout, Order, element_count};
 use crate::vector::{lanes, level};
 use crate::{Array, parallel, strided};
 
-/// The most vectors of outputs that are summed at once, on any processor.
-pub(crate) const MAX_VECTORS: usize = 4;
+/// The most vectors of outputs that are summed at once. The sums must stay in registers, of which AVX-512 and NEON
+/// have 32, and the others 16.
+#[inline(always)]
+pub(crate) fn most_vectors(lanes: usize) -> usize {
+    if lanes == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}
 
 /// The weights of a convolution, or of a matrix product, which is one without spatial axes.
 pub struct Filters {
@@ -81,12 +85,9 @@ impl Filters {
 
 /// Cuts each group's outputs into panels of about one width.
 fn panel_outputs(outputs: usize, groups: usize, lanes: usize) -> Vec<Range<usize>> {
-    // The sums must stay in registers, of which AVX-512 and NEON have 32, and the others 16.
-    let has_many_registers = lanes == 16 || cfg!(target_arch = "aarch64");
-    let most_vectors = if has_many_registers { MAX_VECTORS } else { 2 };
     let group_size = outputs / groups;
     let vectors = group_size.div_ceil(lanes);
-    let width = vectors.div_ceil(vectors.div_ceil(most_vectors)) * lanes;
+    let width = vectors.div_ceil(vectors.div_ceil(most_vectors(lanes))) * lanes;
     let mut ranges = Vec::new();
     for group in (0..outputs).step_by(group_size) {
         let end = group + group_size;

@@ -61,8 +61,7 @@ impl Finish {
             // A pixel's last vector may spill into the next pixel, which is written after it.
             for channel in (0..self.channels).step_by(lanes(simd)) {
                 let at = pixel + channel;
-                let residual = residual.map(|residual| &residual[at..]);
-                let finished = self.at(simd, channel).apply(load(simd, &source[at..]), residual);
+                let finished = self.at(simd, channel).apply(load(simd, source, at), residual, at);
                 store(simd, finished, &mut target[at..]);
             }
         }
@@ -71,44 +70,47 @@ impl Finish {
     /// The numbers for the vector of channels that starts at `channel`.
     #[inline(always)]
     pub(crate) fn at<S: Simd>(&self, simd: S, channel: usize) -> Lanes<S> {
-        let channels = channel..channel + lanes(simd);
-        let scale = S::f32s::from_slice(simd, &self.scale[channels.clone()]);
-        let shift = S::f32s::from_slice(simd, &self.shift[channels.clone()]);
         let slope = match &self.slope {
-            Some(slope) => S::f32s::from_slice(simd, &slope[channels]),
+            Some(slope) => load(simd, slope, channel),
             None => S::f32s::splat(simd, 1.0),
         };
-        Lanes { simd, scale, shift, slope, is_leaky: self.slope.is_some(), bounds: self.bounds }
+        let [least, most] = self.bounds.unwrap_or([f32::NEG_INFINITY, f32::INFINITY]);
+        Lanes {
+            simd,
+            scale: load(simd, &self.scale, channel),
+            shift: load(simd, &self.shift, channel),
+            is_leaky: self.slope.is_some(),
+            slope,
+            least: S::f32s::splat(simd, least),
+            most: S::f32s::splat(simd, most),
+        }
     }
 }
 
 /// A [`Finish`] for one vector of channels.
+#[derive(Clone, Copy)]
 pub(crate) struct Lanes<S: Simd> {
     simd: S,
     scale: S::f32s,
     shift: S::f32s,
-    slope: S::f32s,
     is_leaky: bool,
-    bounds: Option<[f32; 2]>,
+    slope: S::f32s,
+    least: S::f32s,
+    most: S::f32s,
 }
 
 impl<S: Simd> Lanes<S> {
-    /// Compares and selects, so that NaN stays NaN on every processor.
+    /// `position` is that of `x` in the residual. It compares and selects, so that NaN stays NaN on every processor.
     #[inline(always)]
-    pub(crate) fn apply(&self, x: S::f32s, residual: Option<&[f32]>) -> S::f32s {
+    pub(crate) fn apply(&self, x: S::f32s, residual: Option<&[f32]>, position: usize) -> S::f32s {
         let mut y = x.mul_add(self.scale, self.shift);
         if let Some(residual) = residual {
-            y += load(self.simd, residual);
+            y += load(self.simd, residual, position);
         }
         if self.is_leaky {
             y = y.simd_lt(0.0).select(y * self.slope, y);
         }
-        if let Some([least, most]) = self.bounds {
-            let least = S::f32s::splat(self.simd, least);
-            let most = S::f32s::splat(self.simd, most);
-            y = y.simd_lt(least).select(least, y);
-            y = y.simd_gt(most).select(most, y);
-        }
-        y
+        y = y.simd_lt(self.least).select(self.least, y);
+        y.simd_gt(self.most).select(self.most, y)
     }
 }

@@ -25,6 +25,7 @@ mod product;
 mod reduce;
 mod sliding;
 mod strided;
+mod suppression;
 #[cfg(test)]
 mod tests;
 mod vector;
@@ -39,4 +40,5 @@ pub use crate::filters::Filters;
 pub use crate::finish::Finish;
 pub use crate::reduce::{Reduction, normalise_locally, reduce, softmax};
 pub use crate::sliding::{Pooling, pool};
+pub use crate::suppression::Suppression;
 pub use crate::window::Window;

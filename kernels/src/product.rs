@@ -7,7 +7,7 @@ use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 use ndarray::{ArrayViewMut2, Axis};
 
-use crate::filters::{MAX_VECTORS, Panel};
+use crate::filters::{Panel, most_vectors};
 use crate::vector::{lanes, level, store};
 use crate::{Finish, parallel};
 
@@ -17,8 +17,6 @@ const TILE_ROWS: usize = 6;
 const BLOCK_ROWS: usize = 32 * TILE_ROWS;
 /// This many multiplications take about as long as copying one float.
 const MULTIPLICATIONS_PER_COPY: usize = 24;
-
-type Sums<S> = [[<S as Simd>::f32s; MAX_VECTORS]; TILE_ROWS];
 
 /// An axis of the output's pixels.
 pub struct PixelAxis {
@@ -72,25 +70,21 @@ impl Product<'_> {
 
     #[inline(always)]
     fn compute_piece<S: Simd>(&self, simd: S, mut piece: Piece) {
-        let mut sums: Sums<S> = [[S::f32s::splat(simd, 0.0); MAX_VECTORS]; TILE_ROWS];
         let mut starts = [0; BLOCK_ROWS];
         for block in (0..piece.target.nrows()).step_by(BLOCK_ROWS) {
             let starts = &mut starts[..BLOCK_ROWS.min(piece.target.nrows() - block)];
             self.find_starts(piece.first_row + block, starts);
             for panel in piece.panels {
-                for (tile, starts) in starts.chunks(TILE_ROWS).enumerate() {
-                    match panel.vectors {
-                        1 => self.sum_rows::<S, 1>(simd, starts, panel, &mut sums),
-                        2 => self.sum_rows::<S, 2>(simd, starts, panel, &mut sums),
-                        3 if lanes(simd) == 16 || cfg!(target_arch = "aarch64") => {
-                            self.sum_rows::<S, 3>(simd, starts, panel, &mut sums);
-                        }
-                        4 if lanes(simd) == 16 || cfg!(target_arch = "aarch64") => {
-                            self.sum_rows::<S, 4>(simd, starts, panel, &mut sums);
-                        }
-                        _ => unreachable!("panels are packed for this processor's registers"),
+                match panel.vectors {
+                    1 => self.compute_block::<S, 1>(simd, starts, panel, &mut piece, block),
+                    2 => self.compute_block::<S, 2>(simd, starts, panel, &mut piece, block),
+                    3 if most_vectors(lanes(simd)) > 2 => {
+                        self.compute_block::<S, 3>(simd, starts, panel, &mut piece, block)
                     }
-                    self.finish_tile(simd, &sums[..starts.len()], panel, &mut piece, block + tile * TILE_ROWS);
+                    4 if most_vectors(lanes(simd)) > 2 => {
+                        self.compute_block::<S, 4>(simd, starts, panel, &mut piece, block)
+                    }
+                    _ => unreachable!("panels are packed for this processor's registers"),
                 }
             }
         }
@@ -116,20 +110,27 @@ impl Product<'_> {
         }
     }
 
+    /// `first_row` counts within the piece.
     #[inline(always)]
-    fn sum_rows<S: Simd, const VECTORS: usize>(&self, simd: S, starts: &[usize], panel: &Panel, sums: &mut Sums<S>) {
-        if let [start] = *starts {
-            return simd.vectorize(
-                #[inline(always)]
-                || self.sum_tile::<S, 1, VECTORS>(simd, [start], panel, sums),
-            );
+    fn compute_block<S: Simd, const VECTORS: usize>(
+        &self,
+        simd: S,
+        starts: &[usize],
+        panel: &Panel,
+        piece: &mut Piece,
+        first_row: usize,
+    ) {
+        for (first_row, starts) in (first_row..).step_by(TILE_ROWS).zip(starts.chunks(TILE_ROWS)) {
+            if let [start] = *starts {
+                let sums = self.sum_tile::<S, 1, VECTORS>(simd, [start], panel);
+                self.finish_tile(simd, &sums, panel, piece, first_row);
+            } else {
+                // A short tile repeats its last row.
+                let filled = std::array::from_fn(|row| starts[row.min(starts.len() - 1)]);
+                let sums = self.sum_tile::<S, TILE_ROWS, VECTORS>(simd, filled, panel);
+                self.finish_tile(simd, &sums[..starts.len()], panel, piece, first_row);
+            }
         }
-        // A short tile repeats its last row.
-        let starts = std::array::from_fn(|row| starts[row.min(starts.len() - 1)]);
-        simd.vectorize(
-            #[inline(always)]
-            || self.sum_tile::<S, TILE_ROWS, VECTORS>(simd, starts, panel, sums),
-        );
     }
 
     /// Nearly all of a forward pass is spent here. The slices have known lengths, so the inner loop checks no bounds.
@@ -139,8 +140,7 @@ impl Product<'_> {
         simd: S,
         starts: [usize; ROWS],
         panel: &Panel,
-        result: &mut Sums<S>,
-    ) {
+    ) -> [[S::f32s; VECTORS]; ROWS] {
         let width = VECTORS * lanes(simd);
         let zero = S::f32s::splat(simd, 0.0);
         let mut sums = [[zero; VECTORS]; ROWS];
@@ -167,33 +167,39 @@ impl Product<'_> {
                 }
             }
         }
-        for row in 0..ROWS {
-            for vector in 0..VECTORS {
-                result[row][vector] = sums[row][vector];
-            }
-        }
+        sums
     }
 
     /// `first_row` counts within the piece.
     #[inline(always)]
-    fn finish_tile<S: Simd>(
+    fn finish_tile<S: Simd, const VECTORS: usize>(
         &self,
         simd: S,
-        sums: &[[S::f32s; MAX_VECTORS]],
+        sums: &[[S::f32s; VECTORS]],
         panel: &Panel,
         piece: &mut Piece,
         first_row: usize,
     ) {
-        let first_output = piece.panels[0].outputs.start;
-        for vector in 0..panel.vectors {
-            let output = panel.outputs.start + vector * lanes(simd);
-            let finish = self.finish.at(simd, output);
-            for (row, sums) in (first_row..).zip(sums) {
-                let residual = self.residual.map(|all| &all[(piece.first_row + row) * self.outputs + output..]);
-                let Some(target) = piece.target.row_mut(row).into_slice() else { continue };
-                // The lanes beyond a group's outputs land on the next panel's, which are written later.
-                store(simd, finish.apply(sums[vector], residual), &mut target[output - first_output..]);
+        let output = panel.outputs.start;
+        let column = output - piece.panels[0].outputs.start;
+        let residual = self.residual;
+        let mut finishes = [self.finish.at(simd, output); VECTORS];
+        for (vector, finish) in finishes.iter_mut().enumerate().skip(1) {
+            *finish = self.finish.at(simd, output + vector * lanes(simd));
+        }
+        for (row, sums) in (first_row..).zip(sums) {
+            let position = (piece.first_row + row) * self.outputs + output;
+            let Some(target) = piece.target.row_mut(row).into_slice() else { continue };
+            let (whole, last) = target[column..].split_at_mut((VECTORS - 1) * lanes(simd));
+            let mut results = [sums[0]; VECTORS];
+            for vector in 0..VECTORS {
+                results[vector] = finishes[vector].apply(sums[vector], residual, position + vector * lanes(simd));
             }
+            for (result, target) in results.iter().zip(whole.chunks_exact_mut(lanes(simd))) {
+                result.store_slice(target);
+            }
+            // The lanes beyond a group's outputs land on the next panel's, which are written later.
+            store(simd, results[VECTORS - 1], last);
         }
     }
 }

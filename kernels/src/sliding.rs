@@ -3,10 +3,16 @@
 use fearless_simd::dispatch;
 use fearless_simd::prelude::*;
 
+use crate::finish::Lanes;
 use crate::layout::Order;
 use crate::vector::{lanes, level, load, store};
 use crate::window::{Reach, output_shape};
 use crate::{Array, Finish, Window, parallel};
+
+/// The pixels that are folded at once, which keeps the processor busy while each waits for its last sum.
+const TILE_PIXELS: usize = 4;
+/// The pixels whose channels are all done before the next are begun, so that their inputs stay in the cache.
+const BLOCK_PIXELS: usize = 4 * TILE_PIXELS;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Pooling {
@@ -41,21 +47,28 @@ pub(crate) fn depthwise(
 /// Makes one number of those under a window, for a vector of channels.
 trait Fold: Sync {
     const START: f32;
+    /// What [`Self::end`] needs for all pixels that have the same taps.
+    type Ending<S: Simd>;
 
     /// Those of the taps, as (kernel positions, channels).
+    #[inline(always)]
     fn weights(&self) -> Option<&[f32]> {
         None
     }
 
     fn add<S: Simd>(total: S::f32s, x: S::f32s, weight: S::f32s) -> S::f32s;
 
-    fn end<S: Simd>(&self, simd: S, total: S::f32s, pixel: &Pixel, channel: usize) -> S::f32s;
+    fn ending<S: Simd>(&self, simd: S, channel: usize, taps: usize) -> Self::Ending<S>;
+
+    /// `position` is the total's in the whole result.
+    fn end<S: Simd>(&self, ending: &Self::Ending<S>, total: S::f32s, position: usize) -> S::f32s;
 }
 
 struct Largest;
 
 impl Fold for Largest {
     const START: f32 = f32::MIN;
+    type Ending<S: Simd> = ();
 
     #[inline(always)]
     fn add<S: Simd>(total: S::f32s, x: S::f32s, _: S::f32s) -> S::f32s {
@@ -63,7 +76,10 @@ impl Fold for Largest {
     }
 
     #[inline(always)]
-    fn end<S: Simd>(&self, _: S, total: S::f32s, _: &Pixel, _: usize) -> S::f32s {
+    fn ending<S: Simd>(&self, _: S, _: usize, _: usize) {}
+
+    #[inline(always)]
+    fn end<S: Simd>(&self, _: &(), total: S::f32s, _: usize) -> S::f32s {
         total
     }
 }
@@ -75,6 +91,7 @@ struct Average {
 
 impl Fold for Average {
     const START: f32 = 0.0;
+    type Ending<S: Simd> = f32;
 
     #[inline(always)]
     fn add<S: Simd>(total: S::f32s, x: S::f32s, _: S::f32s) -> S::f32s {
@@ -82,8 +99,13 @@ impl Fold for Average {
     }
 
     #[inline(always)]
-    fn end<S: Simd>(&self, _: S, total: S::f32s, pixel: &Pixel, _: usize) -> S::f32s {
-        total / self.divisor.unwrap_or(pixel.taps.len() as f32)
+    fn ending<S: Simd>(&self, _: S, _: usize, taps: usize) -> f32 {
+        self.divisor.unwrap_or(taps as f32)
+    }
+
+    #[inline(always)]
+    fn end<S: Simd>(&self, divisor: &f32, total: S::f32s, _: usize) -> S::f32s {
+        total / *divisor
     }
 }
 
@@ -95,6 +117,7 @@ struct Weighted<'a> {
 
 impl Fold for Weighted<'_> {
     const START: f32 = 0.0;
+    type Ending<S: Simd> = Lanes<S>;
 
     #[inline(always)]
     fn weights(&self) -> Option<&[f32]> {
@@ -107,9 +130,13 @@ impl Fold for Weighted<'_> {
     }
 
     #[inline(always)]
-    fn end<S: Simd>(&self, simd: S, total: S::f32s, pixel: &Pixel, channel: usize) -> S::f32s {
-        let residual = self.residual.map(|residual| &residual[pixel.output + channel..]);
-        self.finish.at(simd, channel).apply(total, residual)
+    fn ending<S: Simd>(&self, simd: S, channel: usize, _: usize) -> Lanes<S> {
+        self.finish.at(simd, channel)
+    }
+
+    #[inline(always)]
+    fn end<S: Simd>(&self, finish: &Lanes<S>, total: S::f32s, position: usize) -> S::f32s {
+        finish.apply(total, self.residual, position)
     }
 }
 
@@ -121,13 +148,16 @@ struct Tap {
     weight: usize,
 }
 
-/// One pixel of the result.
-struct Pixel<'a> {
-    /// What the taps count from.
-    source: &'a [f32],
+/// Neighbouring pixels of the result that have the same taps.
+struct Stretch<'a> {
+    pixels: usize,
+    channels: usize,
     taps: &'a [Tap],
-    /// Where its first channel is in the whole result.
-    output: usize,
+    /// What the first pixel's taps count from, and how much further the next one's do.
+    source: &'a [f32],
+    step: usize,
+    /// Of the first pixel in the whole result.
+    position: usize,
 }
 
 /// A line is the pixels of the result along its last axis.
@@ -170,12 +200,16 @@ impl Lines<'_> {
             // All but the pixels at the edges have the same taps.
             for alike in self.reaches.chunk_by(|a, b| (a.first_tap, a.taps) == (b.first_tap, b.taps)) {
                 self.spread(&rows, last, Reach { start: 0, ..alike[0] }, &mut taps);
-                for reach in alike {
-                    let output = line * line_len + column * channels;
-                    let pixel = Pixel { source: &source[reach.start * channels..], taps: &taps, output };
-                    fold_pixel(simd, fold, &pixel, channels, &mut target[column * channels..]);
-                    column += 1;
-                }
+                let stretch = Stretch {
+                    pixels: alike.len(),
+                    channels,
+                    taps: &taps,
+                    source: &source[alike[0].start * channels..],
+                    step: self.windows[last - 2].stride.saturating_mul(channels),
+                    position: line * line_len + column * channels,
+                };
+                stretch.fill(simd, fold, &mut target[column * channels..]);
+                column += alike.len();
             }
         }
     }
@@ -206,56 +240,59 @@ impl Lines<'_> {
     }
 }
 
-/// `target` reaches to the end of the line. The last vector may spill into the next pixel, which is written later.
-#[inline(always)]
-fn fold_pixel<S: Simd, F: Fold>(simd: S, fold: &F, pixel: &Pixel, channels: usize, target: &mut [f32]) {
-    let mut channel = 0;
-    while channel + 4 * lanes(simd) <= channels {
-        fold_vectors::<S, F, 4>(simd, fold, pixel, channel, target);
-        channel += 4 * lanes(simd);
-    }
-    if channel + 2 * lanes(simd) <= channels {
-        fold_vectors::<S, F, 2>(simd, fold, pixel, channel, target);
-        channel += 2 * lanes(simd);
-    }
-    while channel < channels {
-        fold_vectors::<S, F, 1>(simd, fold, pixel, channel, target);
-        channel += lanes(simd);
-    }
-}
-
-/// Only a single vector may reach beyond the channels.
-#[inline(always)]
-fn fold_vectors<S: Simd, F: Fold, const VECTORS: usize>(
-    simd: S,
-    fold: &F,
-    pixel: &Pixel,
-    channel: usize,
-    target: &mut [f32],
-) {
-    let mut totals = [S::f32s::splat(simd, F::START); VECTORS];
-    for tap in pixel.taps {
-        let inputs = load_vectors::<S, VECTORS>(simd, pixel.source, tap.source + channel);
-        let weights = match fold.weights() {
-            Some(weights) => load_vectors(simd, weights, tap.weight + channel),
-            None => inputs,
-        };
-        for vector in 0..VECTORS {
-            totals[vector] = F::add::<S>(totals[vector], inputs[vector], weights[vector]);
+impl Stretch<'_> {
+    /// `target` reaches to the end of the line.
+    #[inline(always)]
+    fn fill<S: Simd, F: Fold>(&self, simd: S, fold: &F, target: &mut [f32]) {
+        let vectors = self.channels.div_ceil(lanes(simd));
+        for first in (0..self.pixels).step_by(BLOCK_PIXELS) {
+            let end = self.pixels.min(first + BLOCK_PIXELS);
+            // The last vector of channels may spill into the next pixel's first, so it is written before those.
+            for channel in (0..vectors).rev().map(|vector| vector * lanes(simd)) {
+                let ending = fold.ending(simd, channel, self.taps.len());
+                let mut pixel = first;
+                while pixel + TILE_PIXELS <= end {
+                    self.fill_tile::<S, F, TILE_PIXELS>(simd, fold, &ending, pixel, channel, target);
+                    pixel += TILE_PIXELS;
+                }
+                for pixel in pixel..end {
+                    self.fill_tile::<S, F, 1>(simd, fold, &ending, pixel, channel, target);
+                }
+            }
         }
     }
-    for (vector, &total) in totals.iter().enumerate() {
-        let channel = channel + vector * lanes(simd);
-        store(simd, fold.end(simd, total, pixel, channel), &mut target[channel..]);
-    }
-}
 
-#[inline(always)]
-fn load_vectors<S: Simd, const VECTORS: usize>(simd: S, floats: &[f32], start: usize) -> [S::f32s; VECTORS] {
-    let floats = if VECTORS == 1 { &floats[start..] } else { &floats[start..start + VECTORS * lanes(simd)] };
-    let mut vectors = [S::f32s::splat(simd, 0.0); VECTORS];
-    for (index, vector) in vectors.iter_mut().enumerate() {
-        *vector = load(simd, &floats[index * lanes(simd)..]);
+    /// Does one vector of channels of some pixels.
+    #[inline(always)]
+    fn fill_tile<S: Simd, F: Fold, const PIXELS: usize>(
+        &self,
+        simd: S,
+        fold: &F,
+        ending: &F::Ending<S>,
+        first: usize,
+        channel: usize,
+        target: &mut [f32],
+    ) {
+        let mut totals = [S::f32s::splat(simd, F::START); PIXELS];
+        if let Some(furthest) = self.taps.last() {
+            // With slices of one length, one check of bounds serves all pixels.
+            let mut inputs = [self.source; PIXELS];
+            for (pixel, input) in (first..).zip(&mut inputs) {
+                *input = &self.source[pixel * self.step + channel..][..furthest.source + lanes(simd)];
+            }
+            for tap in self.taps {
+                let weight = match fold.weights() {
+                    Some(weights) => load(simd, weights, tap.weight + channel),
+                    None => totals[0],
+                };
+                for (total, input) in totals.iter_mut().zip(inputs) {
+                    *total = F::add::<S>(*total, load(simd, input, tap.source), weight);
+                }
+            }
+        }
+        for (pixel, total) in (first..).zip(totals) {
+            let at = pixel * self.channels + channel;
+            store(simd, fold.end::<S>(ending, total, self.position + at), &mut target[at..]);
+        }
     }
-    vectors
 }

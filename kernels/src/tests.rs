@@ -248,3 +248,16 @@ fn operands_that_do_not_fit_give_nothing() {
     assert!(take(&x, 1, &[3]).is_none());
     assert!(pad(&x, &[0; 4], &[0, 0, 1 << 28, 1 << 28], 0.0).is_none());
 }
+
+#[test]
+fn suppression_keeps_the_best_of_boxes_that_overlap() {
+    // The second box covers half of the first, and has its corners the other way round. The last is a point.
+    let corners = [0.0, 0.0, 2.0, 2.0, 2.0, 1.0, 0.0, 0.0, 5.0, 5.0, 6.0, 6.0, 1.0, 1.0, 1.0, 1.0];
+    let boxes = Array::from_slice(&[1, 4, 4], &corners).unwrap();
+    let scores = Array::from_slice(&[1, 2, 4], &[0.5, 0.9, 0.1, 0.2, 0.7, 0.7, 0.7, 0.7]).unwrap();
+    let select = |most_kept, most_overlap| {
+        Suppression { most_kept, most_overlap, least_score: 0.1 }.select(&boxes, &scores).unwrap()
+    };
+    assert_eq!(select(9, 0.4), [[0, 0, 1], [0, 0, 3], [0, 1, 0], [0, 1, 2], [0, 1, 3]]);
+    assert_eq!(select(2, 0.5), [[0, 0, 1], [0, 0, 0], [0, 1, 0], [0, 1, 1]]);
+}

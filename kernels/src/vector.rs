@@ -29,15 +29,9 @@ pub fn lanes<S: Simd>(_: S) -> usize {
     S::f32s::LEN
 }
 
-/// The first floats of a slice, followed by zeros if it is too short.
 #[inline(always)]
-pub fn load<S: Simd>(simd: S, floats: &[f32]) -> S::f32s {
-    if let Some(whole) = floats.get(..lanes(simd)) {
-        return S::f32s::from_slice(simd, whole);
-    }
-    let mut padded = [0.0; MAX_LANES];
-    copy_few(floats, &mut padded);
-    S::f32s::from_slice(simd, &padded[..lanes(simd)])
+pub fn load<S: Simd>(simd: S, floats: &[f32], start: usize) -> S::f32s {
+    S::f32s::from_slice(simd, &floats[start..start + lanes(simd)])
 }
 
 /// Writes as many lanes as the slice has room for.

@@ -92,6 +92,10 @@ impl Tensor {
         }
     }
 
+    pub fn from_integers(shape: &[usize], values: &[i64]) -> Option<Self> {
+        Some(Self::Other(Arc::new(tract::Tensor::from_shape(shape, values).ok()?)))
+    }
+
     /// The elements of an int64 or int32 tensor.
     pub fn integers(&self) -> Option<Vec<i64>> {
         let Self::Other(tensor) = self else { return None };

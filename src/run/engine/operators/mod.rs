@@ -30,6 +30,7 @@ pub fn run(call: &Call) -> Option<Vec<Tensor>> {
         "Split" => return layout::split(call),
         _ if node.outputs.len() != 1 => return None,
         "Identity" => return Some(vec![call.tensor(0)?]),
+        "NonMaxSuppression" => return Some(vec![network::suppression(call)?]),
         "Cast" => return Some(vec![math::cast(call)?]),
 
         "Conv" => network::convolution(call),

@@ -1,9 +1,10 @@
-//! Convolution, matrix products, pooling and LRN.
+//! Convolution, matrix products, pooling, LRN and suppression.
 
-use caffe2onnx_kernels::{self as kernels, Array, Binary, Finish, Pooling, Reduction, Window};
+use caffe2onnx_kernels::{self as kernels, Array, Binary, Finish, Pooling, Reduction, Suppression, Window};
 
 use super::Call;
 use crate::run::engine::cache::Usage;
+use crate::run::engine::tensor::Tensor;
 
 /// The node's window along each spatial axis.
 fn windows(call: &Call, kernel: &[usize]) -> Option<Vec<Window>> {
@@ -146,4 +147,19 @@ pub fn lrn(call: &Call) -> Option<Array> {
     let beta = call.node.float("beta").unwrap_or(0.75);
     let bias = call.node.float("bias").unwrap_or(1.0);
     kernels::normalise_locally(&call.floats(0)?, size, alpha, beta, bias)
+}
+
+pub fn suppression(call: &Call) -> Option<Tensor> {
+    let [most_kept] = call.tensor(2)?.integers()?[..] else { return None };
+    if call.node.int("center_point_box").is_some_and(|flag| flag != 0) {
+        return None;
+    }
+    let suppression = Suppression {
+        most_kept: most_kept.try_into().ok()?,
+        most_overlap: call.scalar_or(3, 0.0)?,
+        least_score: call.scalar_or(4, f32::NEG_INFINITY)?,
+    };
+    let selected = suppression.select(&call.floats(0)?, &call.floats(1)?)?;
+    let indices: Vec<i64> = selected.as_flattened().iter().map(|&index| index as i64).collect();
+    Tensor::from_integers(&[selected.len(), 3], &indices)
 }
