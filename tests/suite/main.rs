@@ -3,6 +3,7 @@
 mod advice;
 mod command;
 mod dynamic;
+mod engine;
 mod files;
 mod forks;
 mod interfaces;
