@@ -34,6 +34,11 @@ struct Settled {
 
 impl Model {
     pub fn convert(&self, options: &Options) -> Result<Converted> {
+        self.convert_as_settled(options, None)
+    }
+
+    /// Spares the search for the variants, if an earlier one has `settled` them.
+    pub fn convert_as_settled(&self, options: &Options, settled: Option<&Picks>) -> Result<Converted> {
         options.check_opset()?;
         let selected = match &options.passes {
             Some(names) => passes::select(names)?,
@@ -43,7 +48,7 @@ impl Model {
         let mode = if self.weights.is_some() { Mode::Full } else { Mode::Shapes };
         let plan = self.plan(options)?;
         let Settled { mut translation, picks } =
-            self.translate(&plan, options, mode).map_err(|error| advice::advise(self, options, error))?;
+            self.translate(&plan, options, settled, mode).map_err(|error| advice::advise(self, options, error))?;
 
         let mut fixed_axes = Vec::new();
         if options.dynamic {
@@ -92,7 +97,10 @@ impl Model {
     }
 
     /// Most nets are done after one walk, with each layer's usual variant. Only a doubt costs more.
-    fn translate(&self, plan: &Plan, options: &Options, mode: Mode) -> Result<Settled> {
+    fn translate(&self, plan: &Plan, options: &Options, settled: Option<&Picks>, mode: Mode) -> Result<Settled> {
+        if let Some(picks) = settled {
+            return Ok(Settled { translation: self.walk(plan, options, picks, mode)?, picks: picks.clone() });
+        }
         let first = self.walk(plan, options, &Picks::default(), mode);
         let picks = match &first {
             Ok(translation) if !needs_settling(translation.choices(), options) => Picks::default(),

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::plan::Plan;
-use super::{Options, Values};
+use super::{Options, SetWeight, Values};
 use crate::Result;
 use crate::caffe::proto::{BlobProto, LayerParameter};
-use crate::caffe::weights::{Blob, Weights};
+use crate::caffe::weights::{Blob, Edit, Weights};
 use crate::files::{Data, numpy};
 use crate::layers::Trait;
 use crate::words::unknown_name;
@@ -62,17 +62,19 @@ pub fn find(plan: &Plan, weights: Option<&Weights>, options: &Options) -> Result
         }
     }
 
+    let mut edits = Vec::new();
     for weight in &options.set_weights {
-        let step = step_with_key(&weight.layer, &layers, &all, weights)?;
-        ensure!(weight.index < MAX_BLOBS, "--set-weight: layer \"{}\" has no blob {}", weight.layer, weight.index);
-        let blob = match &weight.values {
-            Values::Array(array) => Blob::from_array(array),
-            Values::File(path) => numpy::read_npy(path).map(|(dims, data)| Blob::new(dims, data))?,
-        };
-        if let Some((_, name)) = shared_names(layers[step]).find(|(index, _)| *index == weight.index) {
+        edits.push((step_with_key(&weight.layer, &layers, &all, weights)?, read_edit(weight)?));
+    }
+    for edit in weights.iter().flat_map(|weights| &weights.edits) {
+        edits.push((step_with_key(&edit.layer, &layers, &all, weights)?, edit.clone()));
+    }
+    for (step, Edit { layer, index, blob }) in edits {
+        ensure!(index < MAX_BLOBS, "--set-weight: layer \"{layer}\" has no blob {index}");
+        if let Some((_, name)) = shared_names(layers[step]).find(|(own, _)| *own == index) {
             shared.insert(name, SharedBlob { blob: blob.clone(), position: FROM_OPTIONS });
         }
-        all[step].set(weight.index, blob, true);
+        all[step].set(index, blob, true);
     }
 
     for (own, layer) in all.iter_mut().zip(&layers) {
@@ -83,6 +85,14 @@ pub fn find(plan: &Plan, weights: Option<&Weights>, options: &Options) -> Result
         }
     }
     Ok(all)
+}
+
+fn read_edit(weight: &SetWeight) -> Result<Edit> {
+    let blob = match &weight.values {
+        Values::Array(array) => Blob::from_array(array),
+        Values::File(path) => numpy::read_npy(path).map(|(dims, data)| Blob::new(dims, data))?,
+    };
+    Ok(Edit { layer: weight.layer.clone(), index: weight.index, blob })
 }
 
 /// The step that the `LAYER` of `LAYER:INDEX` means: one with stored weights, if there is one.

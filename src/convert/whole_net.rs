@@ -58,25 +58,27 @@ impl<'a> WholeNetPlan<'a> {
         Walk { definition, weights, plan: &self.plan, options, picks, mode: Mode::Survey }.run(&FxHashMap::default())
     }
 
-    /// The walk at the user's shapes, with the variants settled. A failure in the user's own code is not passed over.
-    pub fn survey(&self) -> Result<Translation> {
-        let translation = self.settled_walk()?;
+    /// The walk at the user's shapes, and the variants that were settled for it. A failure in the user's own code is
+    /// not passed over.
+    pub fn survey(&self) -> Result<(Translation, Picks)> {
+        let (translation, picks) = self.settled_walk()?;
         for (step, built) in self.plan.steps.iter().zip(&translation.steps) {
             if let Some(failure) = built.failure.as_ref().filter(|error| error.kind() == ErrorKind::LayerFunction) {
                 return Err(self.model.definition.blame(step.layer, failure.clone()));
             }
         }
-        Ok(translation)
+        Ok((translation, picks))
     }
 
-    fn settled_walk(&self) -> Result<Translation> {
+    fn settled_walk(&self) -> Result<(Translation, Picks)> {
         let first = self.walk(&self.as_given, &Picks::default())?;
         let has_failed = first.has_failed(&self.plan) && first.choices().any(|choice| choice.is_in_doubt());
         if !has_failed && !variants::needs_settling(first.choices(), &self.as_given) {
-            return Ok(first);
+            return Ok((first, Picks::default()));
         }
         let picks = self.settle()?;
-        if picks.is_empty() { Ok(first) } else { self.walk(&self.as_given, &picks) }
+        let translation = if picks.is_empty() { first } else { self.walk(&self.as_given, &picks)? };
+        Ok((translation, picks))
     }
 
     /// Settles the variants that are in doubt. One Caffe ran the whole net at the size that its author declared, so

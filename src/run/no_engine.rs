@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array3, ArrayD, ArrayViewD};
 
 use crate::Result;
+use crate::files::Data;
 use crate::graph::Graph;
 
 fn missing<T>() -> Result<T> {
@@ -14,6 +15,12 @@ fn missing<T>() -> Result<T> {
 
 #[derive(Default)]
 pub struct Cache {}
+
+impl Cache {
+    pub fn keep(&self, _: &Data) {}
+
+    pub fn release(&self, _: &Data) {}
+}
 
 pub enum Engine {}
 

@@ -17,16 +17,27 @@ use crate::words::{count, list, unknown_name};
 use crate::{ErrorKind, Result};
 
 /// The index of a caffemodel.
+#[derive(Clone)]
 pub struct Weights {
     pub source: Arc<Source>,
     /// In the file's order, with those that have no blobs.
     pub layers: Vec<StoredLayer>,
+    /// What a `Net` has put in place of blobs. Unlike an option's arrays, these are not copied for each conversion.
+    pub edits: Vec<Edit>,
     /// The layers that have blobs.
     by_name: FxHashMap<String, Vec<usize>>,
     is_hdf5: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone)]
+pub struct Edit {
+    /// As in `LAYER:INDEX`.
+    pub layer: String,
+    pub index: usize,
+    pub blob: Blob,
+}
+
+#[derive(Clone, Default)]
 pub struct StoredLayer {
     pub name: String,
     /// Empty in HDF5.
@@ -117,7 +128,13 @@ impl Weights {
     pub fn possibly_empty(source: Arc<Source>) -> Result<Self> {
         match source {
             source if source.len() > 0 => Self::from_source(source),
-            source => Ok(Self { source, layers: Vec::new(), by_name: FxHashMap::default(), is_hdf5: false }),
+            source => Ok(Self {
+                source,
+                layers: Vec::new(),
+                edits: Vec::new(),
+                by_name: FxHashMap::default(),
+                is_hdf5: false,
+            }),
         }
     }
 
@@ -142,7 +159,7 @@ impl Weights {
         for (index, layer) in layers.iter().enumerate().filter(|(_, layer)| !layer.blobs.is_empty()) {
             by_name.entry(layer.name.clone()).or_default().push(index);
         }
-        Ok(Self { source, layers, by_name, is_hdf5 })
+        Ok(Self { source, layers, edits: Vec::new(), by_name, is_hdf5 })
     }
 
     pub fn path(&self) -> &Path {

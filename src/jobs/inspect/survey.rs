@@ -8,7 +8,7 @@ use crate::Result;
 use crate::convert::plan::{Plan, Step, Top, blocking_fields};
 use crate::convert::roles::Role;
 use crate::convert::translate::{Built, Translation};
-use crate::convert::variants::{Choice, Requests, report};
+use crate::convert::variants::{Choice, Picks, Requests, report};
 use crate::convert::whole_net::WholeNetPlan;
 use crate::convert::{Extent, Layout, Model, Options, Preprocessing, TensorInfo, VariantChoice};
 use crate::graph::Graph;
@@ -27,6 +27,8 @@ pub struct Survey {
     pub inputs: Vec<TensorInfo>,
     pub outputs: Vec<TensorInfo>,
     pub variants: Vec<VariantChoice>,
+    /// The variants under which the whole net fits, if it does. They hold for every size and cut.
+    pub settled: Option<Picks>,
     /// The tops of data layers, labels included.
     pub data_blobs: Vec<String>,
     /// For each blob, the layer that wrote it last.
@@ -127,7 +129,8 @@ impl Survey {
     pub fn of(model: &Model, options: &Options) -> Result<Self> {
         let whole = WholeNetPlan::new(model, options)?;
         let plan = &whole.plan;
-        let translation = whole.survey()?;
+        let (translation, picks) = whole.survey()?;
+        let settled = if translation.has_failed(plan) { None } else { Some(picks) };
         let variants = report(translation.choices());
         let Translation { graph, mut steps, .. } = translation;
         for step in steps.iter_mut().filter(|step| step.weights.is_empty()) {
@@ -145,6 +148,7 @@ impl Survey {
             inputs: whole.needed_inputs.iter().map(|&(_, top)| walked.tensor(top)).collect(),
             outputs: plan.outputs.iter().map(|(_, read)| walked.tensor(read.named)).collect(),
             variants,
+            settled,
             data_blobs: plan.inputs.iter().map(|(name, _)| name.to_string()).collect(),
             writers: plan.blobs().map(|(name, top)| (name.to_owned(), walked.writer(top))).collect(),
             steps: walked.steps,

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use ndarray::ArrayViewD;
 
 use super::Net;
+use crate::caffe::weights::{Blob, Weights};
 use crate::convert::{InputShape, InputType, Layout, Options};
 use crate::run::{Blobs, Cache, Engine, Feed, ImageFormat, load_feeds};
 use crate::threads::lock;
@@ -25,8 +26,6 @@ const MAX_KEPT_NODES: usize = 50_000;
 pub(super) struct Passes {
     /// The last one that was used comes first.
     kept: Mutex<VecDeque<Arc<Prepared>>>,
-    /// Those from before an edit. Until the next pass has run, they keep the other layers' weights in the cache.
-    outdated: Mutex<Vec<Arc<Prepared>>>,
     cache: Arc<Cache>,
     notes: Mutex<Vec<String>>,
 }
@@ -48,8 +47,25 @@ struct Prepared {
 }
 
 impl Passes {
-    pub(super) fn weights_changed(&mut self) {
-        lock(&self.outdated).extend(lock(&self.kept).drain(..));
+    /// For a net with these weights, none of which is read yet.
+    pub(super) fn new(weights: &Weights) -> Self {
+        let passes = Self::default();
+        for blob in weights.layers.iter().flat_map(|layer| &layer.blobs) {
+            passes.cache.keep(&blob.data);
+        }
+        passes
+    }
+
+    /// For another net with the same weights.
+    pub(super) fn sibling(&self) -> Self {
+        Self { cache: self.cache.clone(), ..Self::default() }
+    }
+
+    /// Only the new blob will have to be packed.
+    pub(super) fn replace_weight(&mut self, old: &Blob, new: &Blob) {
+        lock(&self.kept).clear();
+        self.cache.release(&old.data);
+        self.cache.keep(&new.data);
     }
 
     fn find(&self, request: &Request) -> Option<Arc<Prepared>> {
@@ -61,7 +77,6 @@ impl Passes {
     }
 
     fn keep(&self, prepared: Arc<Prepared>) {
-        lock(&self.outdated).clear();
         let mut kept = lock(&self.kept);
         kept.push_front(prepared);
         let nodes = |kept: &VecDeque<Arc<Prepared>>| kept.iter().map(|prepared| prepared.node_count).sum::<usize>();
@@ -108,7 +123,7 @@ impl Net {
     }
 
     fn prepare(&self, request: Request) -> Result<Prepared> {
-        let converted = self.model.convert(&self.options_for(&request)?)?;
+        let converted = self.model.convert_as_settled(&self.options_for(&request)?, self.survey.settled.as_ref())?;
         let position_of = |name: &String| {
             let position = request.shapes.iter().rposition(|shape| shape.name.as_ref() == Some(name));
             position.ok_or_else(|| self.not_fed(name))

@@ -52,7 +52,6 @@ pub struct Net {
     model: Model,
     /// What the model's definition was read from, and a [`Part`]'s is again.
     prototxt: Arc<Source>,
-    /// Edited weights are among its `set_weights`.
     options: Options,
     /// Of the net as it was opened.
     survey: Survey,
@@ -78,7 +77,9 @@ impl Net {
         let caffemodel_path = caffemodel.path().map(Path::to_owned);
         let prototxt = prototxt.open_as_prototxt()?;
         let definition = Definition::from_source(&prototxt)?;
-        let model = Model { definition, weights: Some(caffemodel.open_as_weights()?) };
+        let weights = caffemodel.open_as_weights()?;
+        let passes = Passes::new(&weights);
+        let model = Model { definition, weights: Some(weights) };
         let survey = Survey::of(&model, &options).map_err(|error| options.interface.spell_error(error))?;
         // These files are read again later, perhaps from another working folder.
         if let Ok(folder) = std::env::current_dir() {
@@ -88,7 +89,7 @@ impl Net {
         guard_for_saving.reads(prototxt_path);
         let mut guard = guard_for_saving.clone();
         guard.reads(caffemodel_path);
-        Ok(Self { model, prototxt, options, survey, passes: Passes::default(), guard, guard_for_saving })
+        Ok(Self { model, prototxt, options, survey, passes, guard, guard_for_saving })
     }
 
     /// The layers of the chosen phase, in order.

@@ -9,11 +9,9 @@ use ndarray::ArrayViewD;
 use rustc_hash::FxHashMap;
 
 use super::Net;
-use super::forward::Passes;
 use crate::Result;
 use crate::caffe::Definition;
 use crate::caffe::proto::LayerParameter;
-use crate::caffe::weights::Weights;
 use crate::convert::plan::Plan;
 use crate::convert::{Model, Options, Preprocessing};
 use crate::jobs::inspect::Survey;
@@ -43,16 +41,15 @@ impl Net {
         if layers.start > 0 {
             options.preprocessing = Preprocessing::default();
         }
-        let source = self.model.weights.as_ref().map(|weights| weights.source.clone());
-        let weights = source.map(Weights::possibly_empty).transpose()?;
-        let mut model = Model { definition: Definition::from_source(&self.prototxt)?, weights };
+        let mut model =
+            Model { definition: Definition::from_source(&self.prototxt)?, weights: self.model.weights.clone() };
         let renamed = isolate(&mut model, &mut options, &layers)?;
         let net = Net {
             survey: Survey::of(&model, &options)?,
             model,
             prototxt: self.prototxt.clone(),
             options,
-            passes: Passes::default(),
+            passes: self.passes.sibling(),
             guard: self.guard.clone(),
             guard_for_saving: self.guard_for_saving.clone(),
         };

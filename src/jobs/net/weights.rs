@@ -6,8 +6,7 @@ use ndarray::ArrayD;
 
 use super::Net;
 use crate::Result;
-use crate::caffe::weights::{Blob, same_layout};
-use crate::convert::{SetWeight, Values};
+use crate::caffe::weights::{Blob, Edit, same_layout};
 use crate::files::numpy;
 use crate::jobs::inspect::Survey;
 use crate::words::{count, list, unknown_name};
@@ -26,17 +25,21 @@ impl Net {
         Ok((step, blobs.get(index).ok_or_else(|| missing().in_layer(layer))?))
     }
 
-    /// The position in `set_weights` of the edit to a blob, be it under the name of a layer that shares it.
+    fn edits(&self) -> &[Edit] {
+        self.model.weights.as_ref().map_or(&[], |weights| &weights.edits)
+    }
+
+    /// The position among the edits of that to a blob, be it under the name of a layer that shares it.
     fn edit_of(&self, step: usize, index: usize) -> Option<usize> {
         let shared =
             |step: usize, index: usize| self.survey.shared_names[step].get(index).filter(|name| !name.is_empty());
-        let is_same = |edit: &SetWeight| match shared(step, index) {
+        let is_same = |edit: &Edit| match shared(step, index) {
             Some(name) => {
                 self.find(&edit.layer, edit.index).is_ok_and(|(other, _)| shared(other, edit.index) == Some(name))
             }
             None => edit.index == index && edit.layer == self.survey.keys[step],
         };
-        self.options.set_weights.iter().rposition(is_same)
+        self.edits().iter().rposition(is_same)
     }
 
     /// The names of the layers that have weights, each with its number of blobs.
@@ -50,8 +53,8 @@ impl Net {
     /// A copy of one of a layer's blobs: 0 is usually the weight, and 1 the bias.
     pub fn weight(&self, layer: &str, index: usize) -> Result<ArrayD<f32>> {
         let (step, blob) = self.find(layer, index)?;
-        match self.edit_of(step, index).map(|at| &self.options.set_weights[at].values) {
-            Some(Values::Array(array)) => numpy::array_of(&blob.dims, &numpy::data_of(array)),
+        match self.edit_of(step, index) {
+            Some(at) => numpy::array_of(&blob.dims, &self.edits()[at].blob.data),
             _ if blob.is_missing() => {
                 Err(error!("the caffemodel has no blob {index} for it").remedy("set one first").in_layer(layer))
             }
@@ -69,11 +72,13 @@ impl Net {
         if self.weight(layer, index).is_ok_and(|own| own.iter().zip(&array).all(|(a, b)| a.to_bits() == b.to_bits())) {
             return Ok(());
         }
-        if let Some(at) = self.edit_of(step, index) {
-            self.options.set_weights.remove(at);
-        }
-        self.options.set_weights.push(SetWeight { layer: layer.to_owned(), index, values: Values::Array(array) });
-        self.passes.weights_changed();
+        let original = blob.clone();
+        let earlier = self.edit_of(step, index);
+        let Some(weights) = &mut self.model.weights else { bail!("the net has no weights") };
+        let old = earlier.map_or(original, |at| weights.edits.remove(at).blob);
+        let new = Blob::from_array(&array);
+        self.passes.replace_weight(&old, &new);
+        weights.edits.push(Edit { layer: layer.to_owned(), index, blob: new });
         Ok(())
     }
 

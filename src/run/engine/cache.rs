@@ -2,8 +2,6 @@
 //!
 //! A net is converted anew for each input size and choice of blobs. Its weights are the same [`Data`] each time, which
 //! is how they are recognised.
-//!
-//! [`Data`]: crate::files::Data
 
 use std::hash::Hash;
 use std::ops::Range;
@@ -16,6 +14,7 @@ use rustc_hash::FxHashMap;
 use super::library::{self, Plan};
 use super::tensor::{Tensor, out_of_memory};
 use crate::Result;
+use crate::files::Data;
 use crate::graph::{self, DType, Graph, Value};
 use crate::threads::lock;
 
@@ -26,8 +25,17 @@ const SMALLEST_SHARED_BYTES: u64 = 256;
 pub struct Cache {
     /// By their data's identity, their type and their shape.
     constants: Shared<(usize, DType, Vec<i64>), Constant>,
+    /// By their identity, the weights that stay when no engine holds them.
+    kept: Mutex<FxHashMap<usize, Kept>>,
     pub(super) plans: Shared<Vec<u8>, Plan>,
     workspace: Mutex<Workspace>,
+}
+
+struct Kept {
+    /// Holding it keeps its identity from being given to another.
+    _data: Data,
+    /// One for each shape in which it is used.
+    constants: Vec<Arc<Constant>>,
 }
 
 /// Finds things for as long as an engine holds them.
@@ -57,6 +65,15 @@ impl<K: Hash + Eq, V> Shared<K, V> {
 }
 
 impl Cache {
+    /// Keeps what is made of these weights until they are released.
+    pub fn keep(&self, weights: &Data) {
+        lock(&self.kept).insert(weights.identity(), Kept { _data: weights.clone(), constants: Vec::new() });
+    }
+
+    pub fn release(&self, weights: &Data) {
+        lock(&self.kept).remove(&weights.identity());
+    }
+
     /// One for each value of the graph.
     pub(super) fn constants_of(&self, graph: &Graph) -> Vec<Option<Arc<Constant>>> {
         let constant = |value: &Value| value.tensor.as_ref().map(|source| self.constant(source));
@@ -71,6 +88,9 @@ impl Cache {
         self.constants.get(&key).unwrap_or_else(|| {
             let constant = Constant::new(source);
             self.constants.insert(key, &constant);
+            if let Some(kept) = lock(&self.kept).get_mut(&source.data.identity()) {
+                kept.constants.push(constant.clone());
+            }
             constant
         })
     }
