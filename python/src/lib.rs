@@ -5,6 +5,7 @@ mod errors;
 mod function;
 mod net;
 mod options;
+mod pace;
 mod values;
 mod waiting;
 

@@ -11,11 +11,15 @@ use pyo3::sync::RwLockExt;
 use pyo3::types::{PyBytes, PyDict};
 
 use crate::options::options;
+use crate::pace::{Load, Pace};
 use crate::values::{Array, NamedArrays, copied, input, json, model_bytes};
 use crate::waiting::{briefly, interruptibly};
 
 #[pyclass(frozen)]
-pub struct Net(Arc<RwLock<caffe2onnx::Net>>);
+pub struct Net {
+    net: Arc<RwLock<caffe2onnx::Net>>,
+    pace: Pace,
+}
 
 fn read(net: &RwLock<caffe2onnx::Net>) -> RwLockReadGuard<'_, caffe2onnx::Net> {
     net.read().unwrap_or_else(PoisonError::into_inner)
@@ -24,7 +28,7 @@ fn read(net: &RwLock<caffe2onnx::Net>) -> RwLockReadGuard<'_, caffe2onnx::Net> {
 impl Net {
     /// Lets other threads run while it waits: the job that has the net may be calling a layer's function.
     fn lock(&self, py: Python) -> RwLockReadGuard<'_, caffe2onnx::Net> {
-        self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+        self.net.read_py_attached(py).unwrap_or_else(PoisonError::into_inner)
     }
 
     fn run<T: Send + 'static>(
@@ -32,7 +36,7 @@ impl Net {
         py: Python,
         job: impl FnOnce(&caffe2onnx::Net) -> caffe2onnx::Result<T> + Send + 'static,
     ) -> PyResult<T> {
-        let net = self.0.clone();
+        let net = self.net.clone();
         interruptibly(py, move || job(&read(&net)))
     }
 }
@@ -45,7 +49,7 @@ impl Net {
         let caffemodel = input(caffemodel)?;
         let options = options(keywords)?;
         let net = interruptibly(py, || caffe2onnx::Net::open_with(prototxt, caffemodel, options))?;
-        Ok(Self(Arc::new(net.into())))
+        Ok(Self { net: Arc::new(net.into()), pace: Pace::default() })
     }
 
     fn describe(&self, py: Python) -> PyResult<String> {
@@ -72,17 +76,23 @@ impl Net {
 
     fn set_weight(&self, py: Python, layer: &str, index: usize, array: PyReadonlyArrayDyn<f32>) -> PyResult<()> {
         let array = array.as_array().as_standard_layout().into_owned();
-        briefly(py, || self.0.write().unwrap_or_else(PoisonError::into_inner).set_weight(layer, index, array))
+        self.pace.forget();
+        briefly(py, || self.net.write().unwrap_or_else(PoisonError::into_inner).set_weight(layer, index, array))
     }
 
     fn forward<'py>(&self, py: Python<'py>, inputs: NamedArrays, blobs: Vec<String>) -> PyResult<Results<'py>> {
         let inputs = copied(inputs);
-        let outcome = self.run(py, move |net| Ok((net.forward(&views(&inputs), &names(&blobs))?, net.take_notes())))?;
+        let net = self.net.clone();
+        let outcome = self.pace.run(py, Load::of(&inputs, &blobs), move || {
+            let net = read(&net);
+            Ok((net.forward(&views(&inputs), &names(&blobs))?, net.take_notes()))
+        })?;
         Ok(results(py, outcome))
     }
 
     fn part(&self, py: Python, start: usize, stop: usize) -> PyResult<Part> {
-        Ok(Part(Arc::new(self.run(py, move |net| net.part(start..stop))?)))
+        let part = self.run(py, move |net| net.part(start..stop))?;
+        Ok(Part { part: Arc::new(part), pace: Pace::default() })
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
@@ -113,15 +123,19 @@ impl Net {
 }
 
 #[pyclass(frozen)]
-pub struct Part(Arc<caffe2onnx::Part>);
+pub struct Part {
+    part: Arc<caffe2onnx::Part>,
+    pace: Pace,
+}
 
 #[pymethods]
 impl Part {
     fn forward<'py>(&self, py: Python<'py>, inputs: NamedArrays, blobs: Vec<String>) -> PyResult<Results<'py>> {
         let inputs = copied(inputs);
-        let part = self.0.clone();
+        let part = self.part.clone();
+        let load = Load::of(&inputs, &blobs);
         let job = move || Ok((part.forward(&views(&inputs), &names(&blobs))?, part.take_notes()));
-        Ok(results(py, interruptibly(py, job)?))
+        Ok(results(py, self.pace.run(py, load, job)?))
     }
 }
 
