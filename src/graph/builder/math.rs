@@ -4,7 +4,7 @@ use std::ops;
 
 use super::Var;
 use super::layout::axis_attr;
-use crate::graph::{Attr, DType, Dim, Tensor};
+use crate::graph::{Attr, DType, Tensor};
 
 /// The other side of an operation: a tensor, or a number, which takes the tensor's type.
 pub trait Operand<'g>: Copy {
@@ -152,11 +152,5 @@ impl<'g> Var<'g> {
         }
         let attrs = vec![axis_attr(axis), ("keepdims", Attr::Int(1)), ("select_last_index", Attr::Int(1))];
         self.g.emit("ArgMax", &[self], attrs).cast(DType::FLOAT)
-    }
-
-    /// The `count` largest along `axis`, best first and the earlier of equals first, with their positions.
-    pub fn top(self, axis: usize, count: impl Into<Dim>) -> (Self, Self) {
-        let outputs = self.g.emit_all("TopK", &[self, self.g.sizes(&[count.into()])], vec![axis_attr(axis)], 2);
-        (outputs[0], outputs[1])
     }
 }

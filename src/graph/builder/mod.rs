@@ -8,6 +8,7 @@ mod math;
 mod network;
 mod sample;
 mod sizes;
+mod top;
 
 use std::cell::{Ref, RefCell};
 
