@@ -190,6 +190,11 @@ impl<'g> Var<'g> {
         self.g.emit("DepthToSpace", &[self], vec![("blocksize", Attr::Int(block)), ("mode", mode)])
     }
 
+    /// The inverse of [`Self::depth_to_space`] with `block_first`.
+    pub fn space_to_depth(self, block: i64) -> Self {
+        self.g.emit("SpaceToDepth", &[self], vec![("blocksize", Attr::Int(block))])
+    }
+
     /// Reverses each sequence of a (time, batch, …) tensor within its own length.
     pub fn reverse_sequences(self, lengths: Self) -> Self {
         let axes = vec![("time_axis", Attr::Int(0)), ("batch_axis", Attr::Int(1))];

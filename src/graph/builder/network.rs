@@ -152,16 +152,11 @@ impl<'g> Var<'g> {
         self.g.emit("LSTM", &inputs, vec![("hidden_size", Attr::Int(units))]).squeeze(1)
     }
 
-    /// Greedy suppression among these boxes (G, K, 4), by `scores` (G, 1, K). A box is dropped if its score is not
-    /// above `least_score`, or its overlap with a better one is above `overlap`. Gives rows of (g, 0, k).
-    /// If `least_score` is negative, the scores must be sorted.
-    pub fn suppress(self, scores: Self, most: i64, overlap: f32, least_score: f32) -> Self {
+    /// Greedy suppression among these boxes (G, K, 4), by `scores` (G, 1, K). A box is dropped if its overlap with a
+    /// better one is above `overlap`, or its score is negative: OpenCV takes no lower threshold. Gives rows of (g, 0, k).
+    pub fn suppress(self, scores: Self, most: i64, overlap: f32) -> Self {
         let g = self.g;
-        // OpenCV takes no negative threshold, so ranks stand in for the scores then.
-        let ranks =
-            || (g.float_size(self.dim(1)) - g.count_up(self.dim(1))) * scores.above(least_score).cast(DType::FLOAT);
-        let (scores, least_score) = if least_score < 0.0 { (ranks(), 0.5) } else { (scores, least_score) };
-        let limits = [g.integers(&[most]), g.floats(&[1], &[overlap]), g.floats(&[1], &[least_score])];
+        let limits = [g.integers(&[most]), g.floats(&[1], &[overlap]), g.floats(&[1], &[0.0])];
         g.emit("NonMaxSuppression", &[&[self, scores], &limits[..]].concat(), vec![])
     }
 }

@@ -74,9 +74,14 @@ impl Builder {
 
     /// 0, 1, …, `count` − 1 as floats.
     pub fn count_up(&self, count: impl Into<Dim>) -> Var<'_> {
+        self.positions(count).cast(DType::FLOAT)
+    }
+
+    /// The same as int64.
+    pub fn positions(&self, count: impl Into<Dim>) -> Var<'_> {
         let count = [count.into()];
         let bounds = [self.scalar(DType::INT64, 0.0), self.sizes(&count).squeeze(0), self.scalar(DType::INT64, 1.0)];
-        self.emit("Range", &bounds, vec![]).assume(&count).cast(DType::FLOAT)
+        self.emit("Range", &bounds, vec![]).assume(&count)
     }
 
     /// One number everywhere.

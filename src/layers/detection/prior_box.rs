@@ -2,7 +2,9 @@
 //! and their variances. At a fixed input size the builder computes all of it now.
 
 use crate::Result;
-use crate::caffe::proto::{DensityPriorFields, OpencvPriorFields, PriorBoxParameter, SizedPriorFields};
+use crate::caffe::proto::{
+    DensityPriorFields, OpencvPriorFields, PriorBoxParameter, SizedPriorFields, TextBoxesPriorFields,
+};
 use crate::graph::{Dim, Var};
 use crate::layers::context::positive;
 use crate::layers::{Layer, Tops};
@@ -71,7 +73,26 @@ pub fn textboxes<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let mut p = layer.param::<PriorBoxParameter>();
     p.clip.get_or_insert(true);
     let priors = cell_priors(layer, &p, Sizes::Fractional)?;
-    lay_out(layer, &p, &at_offsets(&priors, &[[p.offset(); 2], [p.offset(), 1.0]]))
+    lay_out(layer, &p, &with_lower_copies(&p, &priors))
+}
+
+/// MhLiao/TextBoxes_plusplus has SSD's boxes, and makes those copies with `denser_prior_boxes`.
+pub fn textboxes_plusplus<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<PriorBoxParameter>();
+    let mut priors = cell_priors(layer, &p, Sizes::Whole)?;
+    if layer.param::<TextBoxesPriorFields>().denser_prior_boxes() {
+        priors = with_lower_copies(&p, &priors);
+    }
+    lay_out(layer, &p, &priors)
+}
+
+/// PriorBoxClustered (openvinotoolkit/training_toolbox_caffe, prior_box_clustered_layer.cpp) has a box for each
+/// `width` and `height`, and ignores SSD's sizes and ratios.
+pub fn clustered<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let written = layer.param::<PriorBoxParameter>();
+    let p = PriorBoxParameter { min_size: Vec::new(), max_size: Vec::new(), aspect_ratio: Vec::new(), ..written };
+    ensure!(!layer.param::<SizedPriorFields>().width.is_empty(), "`prior_box_param` needs a width and a height");
+    lay_out(layer, &p, &cell_priors(layer, &p, Sizes::Fractional)?)
 }
 
 /// OpenCV repeats each box at its own offsets, clips by default, and always takes the image's size from the bottom.
@@ -101,6 +122,10 @@ pub fn has_fraction_or_width(layer: &Layer) -> bool {
     let p = layer.param::<PriorBoxParameter>();
     let has_fraction = p.min_size.iter().chain(&p.max_size).any(|size| size.fract() != 0.0);
     has_fraction || !layer.param::<SizedPriorFields>().width.is_empty()
+}
+
+fn with_lower_copies(p: &PriorBoxParameter, priors: &[Prior]) -> Vec<Prior> {
+    at_offsets(priors, &[[p.offset(); 2], [p.offset(), 1.0]])
 }
 
 fn at_offsets(priors: &[Prior], offsets: &[[f32; 2]]) -> Vec<Prior> {

@@ -1,8 +1,8 @@
 //! DetectionOutput (weiliu89/caffe, detection_output_layer.cpp): each variant's way from the bottoms to boxes and
-//! scores. `suppression.rs` turns those into rows.
+//! scores. `ssd_rows.rs` turns those into rows.
 
-use super::boxes::{corners, pairs};
-use super::suppression::{Decoded, detect};
+use super::boxes::{Decoded, corners, pairs, with_end_pixels};
+use super::ssd_rows::detect;
 use crate::Result;
 use crate::caffe::proto::prior_box_parameter::CodeType;
 use crate::caffe::proto::{DetectionOutputParameter, OpencvOutputFields, OpenvinoOutputFields, RefineDetOutputFields};
@@ -11,25 +11,23 @@ use crate::layers::context::{agree, divided, positive};
 use crate::layers::{Layer, Tops};
 
 /// The first three bottoms, with Q priors and L sets of offsets: one, or one for each class.
-struct Predictions<'g> {
+pub struct Predictions<'g> {
     /// (1, Q, 1, 4)
-    priors: Var<'g>,
+    pub priors: Var<'g>,
     /// (1, Q, 1, 4), unless they are part of the offsets.
-    variances: Option<Var<'g>>,
-    /// (N, Q, L, 4)
-    offsets: Var<'g>,
+    pub variances: Option<Var<'g>>,
+    /// (N, Q, L, 4 or more)
+    pub offsets: Var<'g>,
     /// (N, Q, classes)
-    scores: Var<'g>,
+    pub scores: Var<'g>,
 }
 
 impl<'g> Predictions<'g> {
-    /// Each prior is `prior_width` numbers, of which the corners are the last.
-    fn read(layer: &Layer<'g>, p: &DetectionOutputParameter, prior_width: i64) -> Result<Self> {
+    /// Each prior is `prior_width` numbers, of which the corners are the last. A set of offsets is `offset_width`.
+    pub fn read(layer: &Layer<'g>, p: &DetectionOutputParameter, prior_width: i64, offset_width: i64) -> Result<Self> {
         if p.nms_param.unwrap_or_default().eta() < 1.0 {
-            return Err(
-            error!(Unsupported: "`eta` below 1 lowers the threshold box by box, which ONNX's suppression cannot do")
-                .remedy("remove eta, or end the graph before this layer with --outputs"),
-        );
+            let error = error!(Unsupported: "`eta` below 1 lowers the threshold box by box, which ONNX's suppression cannot do");
+            return Err(error.remedy("remove eta, or end the graph before this layer with --outputs"));
         }
         let classes = positive("num_classes", p.num_classes())?;
         layer.require_rank(2, 3)?;
@@ -42,13 +40,13 @@ impl<'g> Predictions<'g> {
         Ok(Self {
             priors: row(0).reshape(&dims![1, count, 1, prior_width]).slice(3, prior_width - 4, prior_width),
             variances: has_variances.then(|| row(1).reshape(&dims![1, count, 1, 4])),
-            offsets: per_prior(layer, 0, "offsets", &count, &dims![sets, 4])?,
+            offsets: per_prior(layer, 0, "offsets", &count, &dims![sets, offset_width])?,
             scores: per_prior(layer, 1, "scores", &count, &dims![classes])?,
         })
     }
 
     /// The priors moved by `offsets`.
-    fn moved(&self, code: CodeType, offsets: Var<'g>) -> Var<'g> {
+    pub fn moved(&self, code: CodeType, offsets: Var<'g>) -> Var<'g> {
         let offsets = self.variances.map_or(offsets, |variances| offsets * variances);
         let [low, high] = pairs(self.priors);
         let size = high - low;
@@ -80,13 +78,13 @@ fn per_prior<'g>(layer: &Layer<'g>, bottom: usize, what: &str, count: &Dim, shap
 
 pub fn ssd<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<DetectionOutputParameter>();
-    detect(&p, Predictions::read(layer, &p, 4)?.decoded(p.code_type()))
+    detect(&p, Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type()))
 }
 
 /// sfzhang15/RefineDet's, whose first stage rules out priors by a fourth bottom, and moves the others by a fifth.
 pub fn refinedet<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<DetectionOutputParameter>();
-    let mut all = Predictions::read(layer, &p, 4)?;
+    let mut all = Predictions::read(layer, &p, 4, 4)?;
     let count = all.priors.dim(1);
     if layer.bottoms.len() > 3 {
         let objectness = per_prior(layer, 3, "scores", &count, &dims![2])?.slice(2, 1, 2);
@@ -112,7 +110,7 @@ pub fn openvino<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let width = positive("input_width", own.input_width())? as f32;
     let height = positive("input_height", own.input_height())? as f32;
     let image = layer.g.floats(&[4], &[width, height, width, height]);
-    let mut all = Predictions::read(layer, &p, 5)?;
+    let mut all = Predictions::read(layer, &p, 5, 4)?;
     all.priors = all.priors / image;
     all.offsets = all.offsets / image;
     detect(&p, all.decoded(p.code_type()))
@@ -127,9 +125,9 @@ pub fn opencv<'g>(layer: &Layer<'g>) -> Tops<'g> {
     p.confidence_threshold.get_or_insert(0.0);
     let is_in_pixels = !own.normalized_bbox();
 
-    let mut all = Predictions::read(layer, &p, 4)?;
+    let mut all = Predictions::read(layer, &p, 4, 4)?;
     if is_in_pixels && p.code_type() == CodeType::CenterSize {
-        all.priors = all.priors + g.floats(&[4], &[0.0, 0.0, 1.0, 1.0]);
+        all.priors = with_end_pixels(all.priors);
     }
     let mut boxes = all.moved(p.code_type(), all.offsets);
     if own.clip() && is_in_pixels {

@@ -1,106 +1,174 @@
-//! MobileNet-YOLO's heads. Suppression ignores the class and treats the batch as one image, so each box can
-//! appear once, under its best class, and there is one output row for each box.
+//! YOLO's heads: each variant's way from the bottoms to boxes and scores. `yolo_rows.rs` turns those into rows.
+//!
+//! A map's channels are, anchor by anchor: tx, ty, tw, th, objectness, classes. A box has the centre
+//! `(cell + σ(t)) / map` and the size `exp(t) × anchor / map`. A score is σ(objectness) times the class's probability.
 
-use super::boxes::{cells, corners, survivors};
+use super::boxes::{Decoded, cells, corners};
+use super::yolo_rows::{Form, Selection};
 use crate::Result;
 use crate::caffe::proto::{YoloDetectionOutputParameter, Yolov3DetectionOutputParameter};
-use crate::graph::{DType, Dim, Reduce, Var};
-use crate::layers::context::{fixed, positive};
+use crate::graph::{DType, Reduce, Var};
+use crate::layers::context::{agree, fixed, positive};
 use crate::layers::{Layer, Tops};
 
-/// What tells the two versions apart.
-struct Head<'g> {
+#[derive(Clone, Copy, PartialEq)]
+enum Version {
+    /// The classes share one softmax.
+    Two,
+    /// Each class has a sigmoid.
+    Three,
+    /// As three, with an uncertainty behind each of tx, ty, tw and th.
+    Gaussian,
+}
+
+struct Head {
+    version: Version,
     boxes_per_cell: i64,
     classes: i64,
-    /// The probability of the best class, from all the class scores.
-    best_probability: fn(Var<'g>) -> Var<'g>,
 }
 
+/// eric612/MobileNet-YOLO's (yolo_detection_output_layer.cpp).
 pub fn yolo_v2<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let p = layer.param::<YoloDetectionOutputParameter>();
-    let best_probability = |scores: Var<'g>| scores.softmax(4).reduce(Reduce::Max, [4], true);
-    let head = Head {
-        boxes_per_cell: positive("num_box", p.num_box())?,
-        classes: positive("num_classes", p.num_classes())?,
-        best_probability,
-    };
-    let anchors = p
-        .biases
-        .get(..2 * head.boxes_per_cell as usize)
-        .ok_or_else(|| error!("there must be two `biases` for each box"))?;
-    let candidates = |bottom| {
-        let [_, _, height, width] = layer.shape(bottom)?;
-        ensure!(
-            !height.differs_from(&width),
-            "the map {} must be square: the layer misreads any other",
-            layer.describe(bottom)
-        );
-        head.candidates(layer, bottom, anchors)
-    };
-    let rows = (0..layer.bottoms.len()).map(candidates).collect::<Result<Vec<_>>>()?;
-    detections(layer, &rows, p.nms_threshold(), p.confidence_threshold().next_down())
+    version_two(layer, Form::MobilenetYolo)
 }
 
+/// eric612/MobileNet-SSD-windows' (yolo_detection_output_layer.cpp).
+pub fn ssd_windows<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    require_declared_side(layer)?;
+    version_two(layer, Form::SsdWindows)
+}
+
+/// gklz1982/caffe-yolov2's (detection_output_layer.cpp).
+pub fn caffe_yolov2<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    ensure!(layer.param::<YoloDetectionOutputParameter>().num_classes.is_some(), "`num_classes` must be given");
+    require_declared_side(layer)?;
+    version_two(layer, Form::CaffeYolov2)
+}
+
+pub fn has_declared_side(layer: &Layer) -> bool {
+    require_declared_side(layer).is_ok()
+}
+
+/// The older layers take one image, and the map's size from `side`.
+fn require_declared_side(layer: &Layer) -> Result<()> {
+    let [batch, _, height, width] = layer.shape(0)?;
+    ensure!(agree(&batch, &1.into())?, "it takes one image at a time, but the `bottom` is {}", layer.describe(0));
+    let side = positive("side", layer.param::<YoloDetectionOutputParameter>().side())?.into();
+    if !agree(&height, &side)? || !agree(&width, &side)? {
+        let error = error!("with a `side` of {side}, the layer misreads the map {}", layer.describe(0));
+        return Err(error.remedy("use a square input, and set side to the map's height"));
+    }
+    Ok(())
+}
+
+fn version_two<'g>(layer: &Layer<'g>, form: Form) -> Tops<'g> {
+    let p = layer.param::<YoloDetectionOutputParameter>();
+    let head = Head::new(Version::Two, p.num_box(), p.num_classes())?;
+    let Some(anchors) = p.biases.get(..2 * head.boxes_per_cell as usize) else {
+        bail!("there must be two `biases` for each box");
+    };
+    let mut maps = Vec::new();
+    for bottom in 0..layer.bottoms.len() {
+        let [_, _, height, width] = layer.shape(bottom)?;
+        let is_square = !height.differs_from(&width);
+        ensure!(is_square, "the map {} must be square: the layer misreads any other", layer.describe(bottom));
+        maps.push(head.decode(layer, bottom, anchors)?);
+    }
+    // This version keeps a score that equals the threshold.
+    let least_score = p.confidence_threshold().next_down();
+    Selection { form, least_score, overlap: p.nms_threshold() }.detect(all_maps(layer, &maps)?)
+}
+
+/// eric612/MobileNet-YOLO's (yolov3_detection_output_layer.cu).
 pub fn yolo_v3<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<Yolov3DetectionOutputParameter>();
-    let maps = layer.bottoms.len();
-    ensure!(!p.gaussian_box(), "`gaussian_box` is not supported");
-    ensure!(p.mask_group_num() as usize == maps, "`mask_group_num` must be the number of bottoms, {maps}");
-    let best_probability = |scores: Var<'g>| scores.reduce(Reduce::Max, [4], true).apply("Sigmoid");
-    let head = Head {
-        boxes_per_cell: positive("num_box", p.num_box())?,
-        classes: positive("num_classes", p.num_classes())?,
-        best_probability,
-    };
-    let candidates = |bottom: usize| {
-        let stride =
-            p.anchors_scale.get(bottom).ok_or_else(|| error!("there must be an `anchors_scale` for each bottom"))?;
-        let mask = p.mask[bottom * (p.mask.len() / maps)..].get(..head.boxes_per_cell as usize);
-        let pair = |&index: &u32| p.biases.as_chunks::<2>().0.get(index as usize);
-        let anchors: Option<Vec<_>> = mask.and_then(|mask| mask.iter().map(pair).collect());
-        let anchors = anchors.ok_or_else(|| error!("`mask` must pick a pair of biases for each box of each bottom"))?;
-        head.candidates(
-            layer,
-            bottom,
-            &anchors.into_iter().flatten().map(|size| size / *stride as f32).collect::<Vec<_>>(),
-        )
-    };
-    let rows = (0..maps).map(candidates).collect::<Result<Vec<_>>>()?;
-    detections(layer, &rows, p.nms_threshold(), p.confidence_threshold())
+    let count = layer.bottoms.len();
+    ensure!(p.mask_group_num() as usize == count, "`mask_group_num` must be the number of bottoms, {count}");
+    let has_several_images = layer.x().dim(0).known().is_some_and(|batch| batch > 1);
+    ensure!(!p.gaussian_box() || !has_several_images, "with `gaussian_box` the layer misreads a batch of more than 1");
+    let version = if p.gaussian_box() { Version::Gaussian } else { Version::Three };
+    let head = Head::new(version, p.num_box(), p.num_classes())?;
+    let mut maps = Vec::new();
+    for bottom in 0..count {
+        maps.push(head.decode(layer, bottom, &masked_anchors(&p, bottom)?)?);
+    }
+    let selection =
+        Selection { form: Form::MobilenetYolo, least_score: p.confidence_threshold(), overlap: p.nms_threshold() };
+    selection.detect(all_maps(layer, &maps)?)
 }
 
-impl<'g> Head<'g> {
-    /// Rows of (class, score, corners) for all boxes of a map. `anchors` are widths and heights, in cells.
-    fn candidates(&self, layer: &Layer<'g>, bottom: usize, anchors: &[f32]) -> Result<Var<'g>> {
+/// The widths and heights of a bottom's anchors, in cells.
+fn masked_anchors(p: &Yolov3DetectionOutputParameter, bottom: usize) -> Result<Vec<f32>> {
+    let Some(&stride) = p.anchors_scale.get(bottom) else {
+        bail!("there must be an `anchors_scale` for each bottom");
+    };
+    let (sizes, _) = p.biases.as_chunks::<2>();
+    let first = bottom * (p.mask.len() / p.mask_group_num() as usize);
+    let mut anchors = Vec::new();
+    for place in (first..).take(p.num_box() as usize) {
+        let Some(size) = p.mask.get(place).and_then(|&index| sizes.get(index as usize)) else {
+            bail!("`mask` must pick a pair of biases for each box of each bottom");
+        };
+        anchors.extend(size.map(|side| side / stride as f32));
+    }
+    Ok(anchors)
+}
+
+fn all_maps<'g>(layer: &Layer<'g>, maps: &[Decoded<'g>]) -> Result<Decoded<'g>> {
+    for (bottom, map) in layer.bottoms.iter().enumerate() {
+        let fits = agree(&map.dim(0), &layer.x().dim(0))?;
+        ensure!(fits, "the `bottom` {} has another batch size than the first", layer.describe(bottom));
+    }
+    let boxes: Vec<_> = maps.iter().map(|map| map.boxes).collect();
+    let scores: Vec<_> = maps.iter().map(|map| map.scores).collect();
+    Ok(Decoded { boxes: layer.g.concat(&boxes, 1), scores: layer.g.concat(&scores, 1), counts_end_pixels: false })
+}
+
+impl Head {
+    fn new(version: Version, boxes_per_cell: u32, classes: u32) -> Result<Self> {
+        let boxes_per_cell = positive("num_box", boxes_per_cell)?;
+        Ok(Self { version, boxes_per_cell, classes: positive("num_classes", classes)? })
+    }
+
+    /// A map's boxes, by row, column and anchor. `anchors` are widths and heights, in cells.
+    fn decode<'g>(&self, layer: &Layer<'g>, bottom: usize, anchors: &[f32]) -> Result<Decoded<'g>> {
         let g = layer.g;
         let [batch, channels, height, width] = layer.shape(bottom)?;
-        let wanted = self.boxes_per_cell * (5 + self.classes);
-        ensure!(
-            fixed(&channels)? == wanted,
-            "for this `num_classes`, {} must have {wanted} channels",
-            layer.describe(bottom)
-        );
-        let shape = dims![batch, height, width, self.boxes_per_cell, 5 + self.classes];
-        let values = layer.bottoms[bottom].transpose(&[0, 2, 3, 1]).reshape(&shape);
-        let [shift, growth, objectness, scores] = values.parts(4, dims![2, 2, 1, self.classes]);
+        let coordinates = if self.version == Version::Gaussian { 8 } else { 4 };
+        let per_box = coordinates + 1 + self.classes;
+        let wanted = self.boxes_per_cell * per_box;
+        let fits = fixed(&channels)? == wanted;
+        ensure!(fits, "for this `num_classes`, {} must have {wanted} channels", layer.describe(bottom));
+
+        let map_cells = &height * &width;
+        let by_cell = layer.bottoms[bottom].transpose(&[0, 2, 3, 1]);
+        let values = by_cell.reshape(&dims![batch, map_cells, self.boxes_per_cell, per_box]);
+        let [shift, growth, objectness, classes] =
+            values.parts(3, dims![coordinates / 2, coordinates / 2, 1, self.classes]);
+        let mut confidence = objectness.apply("Sigmoid");
+        if self.version == Version::Gaussian {
+            confidence = confidence * certainty(values);
+        }
+        let probabilities = if self.version == Version::Two { classes.softmax(3) } else { classes.apply("Sigmoid") };
 
         let map = g.sizes(&dims![width, height]).cast(DType::FLOAT);
-        let centre = (shift.apply("Sigmoid") + cells(g, &height, &width)) / map;
-        let size = growth.apply("Exp") * (g.floats(&[self.boxes_per_cell, 2], anchors) / map);
-        let score = objectness.apply("Sigmoid") * (self.best_probability)(scores);
-        let label = scores.first_max(4).cast(DType::FLOAT) + 1.0;
-        Ok(g.concat(&[label, score, corners(centre, size)], 4).reshape(&dims![Dim::product(&shape[..4]), 6]))
+        let cell = cells(g, &height, &width).merge_axes(0, 2);
+        let centre = (self.without_uncertainty(shift).apply("Sigmoid") + cell) / map;
+        let size = self.without_uncertainty(growth).apply("Exp") * (g.floats(&[self.boxes_per_cell, 2], anchors) / map);
+        Ok(Decoded {
+            boxes: corners(centre, size).reshape(&dims![batch, map_cells * self.boxes_per_cell, 1, 4]),
+            scores: (probabilities * confidence).merge_axes(1, 3),
+            counts_end_pixels: false,
+        })
+    }
+
+    fn without_uncertainty<'g>(&self, pair: Var<'g>) -> Var<'g> {
+        if self.version == Version::Gaussian { pair.gather(3, pair.g.integers(&[0, 2])) } else { pair }
     }
 }
 
-fn detections<'g>(layer: &Layer<'g>, rows: &[Var<'g>], overlap: f32, least_score: f32) -> Tops<'g> {
-    ensure!(overlap > 0.0 && overlap < 1.0, "`nms_threshold` must lie between 0 and 1");
-    let rows = layer.g.concat(rows, 0);
-    let count = rows.dim(0);
-    let scores = rows.slice(1, 1, 2).reshape(&dims![1, 1, count]);
-    let boxes = rows.slice(1, 2, 6).unsqueeze(&[0]);
-    // This layer also drops a box whose overlap equals the threshold.
-    let slots = survivors(boxes, scores, None, overlap.next_down(), least_score.max(0.0))?;
-    // The padding is slot 0's row of zeros, and the column for the image.
-    Ok(vec![rows.pad(&dims![1, 1], &dims![0, 0], 0.0).gather(0, slots).unsqueeze(&[0, 1])])
+/// `1 − (2σ(ux) + σ(uy) + σ(uw) + σ(uh)) / 4`. The fork counts ux twice, unlike the paper.
+fn certainty(values: Var) -> Var {
+    let uncertainties = values.gather(3, values.g.integers(&[1, 1, 3, 5, 7])).apply("Sigmoid");
+    uncertainties.reduce(Reduce::Sum, [3], true) * -0.25 + 1.0
 }
