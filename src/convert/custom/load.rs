@@ -21,12 +21,17 @@ pub fn file(path: &Path) -> Result<Loaded> {
 
 /// Reads it whole, since a function may write the same file again for the next layer.
 pub fn temporary_file(path: &Path) -> Result<Graph> {
-    let whole = onnx::encode(&onnx::read(path)?.graph).into_bytes()?;
-    bytes(whole)
+    bytes(encode(&onnx::read(path)?.graph)?)
 }
 
 pub fn bytes(bytes: Vec<u8>) -> Result<Graph> {
     without_functions(decode(IN_MEMORY, bytes)?, IN_MEMORY)
+}
+
+fn encode(graph: &Graph) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    onnx::encode(graph).write_to(&mut bytes)?;
+    Ok(bytes)
 }
 
 fn decode(name: &str, bytes: Vec<u8>) -> Result<Graph> {
@@ -37,8 +42,7 @@ fn without_functions(graph: Graph, name: &str) -> Result<Graph> {
     if graph.header.functions.is_empty() {
         return Ok(graph);
     }
-    let encoded = onnx::encode(&graph).into_bytes()?;
-    let mut model = ModelProto::decode(&encoded[..]).map_err(|error| error!("{name}: {error}"))?;
+    let mut model = ModelProto::decode(&encode(&graph)?[..]).map_err(|error| error!("{name}: {error}"))?;
     onnx::inline_functions(&mut model).map_err(|error| error.context(name))?;
     decode(name, model.encode_to_vec())
 }
