@@ -10,6 +10,7 @@ pub mod infer;
 mod names;
 mod node;
 pub mod opset;
+mod resize;
 mod tensor;
 mod values;
 
@@ -17,6 +18,7 @@ pub use builder::{Border, Builder, Pool, Reduce, Var, Window};
 pub use dim::Dim;
 pub use evaluate::fold;
 pub use node::{Attr, Attribute, Body, Node};
+pub use resize::Alignment;
 pub use tensor::{DType, Place, Stored, Tensor};
 pub use values::{Value, ValueId, Values};
 

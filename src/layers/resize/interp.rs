@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::caffe::proto::{InterpParameter, RfcnPrivInterpFields};
-use crate::graph::Dim;
+use crate::graph::{Alignment, Dim};
 use crate::layers::context::positive;
 use crate::layers::{Layer, Tops};
 
@@ -11,7 +11,16 @@ pub fn deeplab<'g>(layer: &Layer<'g>) -> Tops<'g> {
     interp_with_zoom(layer, |size, zoom| (size - 1) * zoom + 1)
 }
 
-/// The same in openvinotoolkit/training_toolbox_caffe, where a zoom multiplies the size.
+/// DeepLab v1's, which takes the size from one field or pair of fields only.
+pub fn deeplab_v1<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<InterpParameter>();
+    let ways = [p.zoom_factor.is_some(), p.shrink_factor.is_some(), p.height.is_some() && p.width.is_some()];
+    let given = ways.into_iter().filter(|&is_given| is_given).count();
+    ensure!(given == 1, "`interp_param` needs just one of zoom_factor, shrink_factor, and height with width");
+    deeplab(layer)
+}
+
+/// Interp in openvinotoolkit/training_toolbox_caffe, where a zoom multiplies the size.
 pub fn openvino<'g>(layer: &Layer<'g>) -> Tops<'g> {
     interp_with_zoom(layer, |size, zoom| size * zoom)
 }
@@ -31,8 +40,8 @@ fn interp_with_zoom<'g>(layer: &Layer<'g>, zoomed: fn(Dim, i64) -> Dim) -> Tops<
     ensure!(!is_empty, "`pad_beg` and `pad_end` leave nothing of {}", layer.describe(0));
     let x = layer.x().crop(&cuts);
 
-    let [height, width] = interp_size(layer, &p, [x.dim(2), x.dim(3)], zoomed)?;
-    Ok(vec![if height == x.dim(2) && width == x.dim(3) { x } else { x.resize_aligned(height, width) }])
+    let top = interp_size(layer, &p, [x.dim(2), x.dim(3)], zoomed)?;
+    Ok(vec![x.resize_linear(top, Alignment::Corners)])
 }
 
 /// Which fields are present decides, in this order.

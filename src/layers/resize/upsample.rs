@@ -1,9 +1,11 @@
 //! The layers named Upsample that take no mask.
 
-use crate::Result;
-use crate::caffe::proto::{DarknetUpsampleParameter, SegnetUpsampleParameter};
-use crate::graph::{DType, Dim, Var};
-use crate::layers::context::{fixed, positive};
+use super::axis::nearest;
+use super::size;
+use crate::caffe::proto::onnx_upsample_parameter::Mode;
+use crate::caffe::proto::{DarknetUpsampleParameter, OnnxUpsampleParameter, SegnetUpsampleParameter};
+use crate::graph::Alignment;
+use crate::layers::context::positive;
 use crate::layers::segmentation::unpool::upsampled_size;
 use crate::layers::{Layer, Tops};
 
@@ -28,21 +30,31 @@ pub fn pytorch<'g>(layer: &Layer<'g>) -> Tops<'g> {
     );
     ensure!(p.upsample_h.is_some() == p.upsample_w.is_some(), "`upsample_h` and `upsample_w` go together");
     ensure!(p.scale_h.is_some() == p.scale_w.is_some(), "`scale_h` and `scale_w` go together");
-    let [height, width] = upsampled_size(layer)?;
-    Ok(vec![nearest(layer.x(), [height, width])?])
+    Ok(vec![nearest(layer.x(), upsampled_size(layer)?)])
 }
 
-/// Output pixel `i` is input pixel `⌊i · input size / output size⌋`.
-fn nearest(x: Var, [height, width]: [Dim; 2]) -> Result<Var> {
-    let whole_factor =
-        |size: &Dim, own: Dim| Dim::ratio(&dims![size], &dims![own])?.known().filter(|&factor| own * factor == *size);
-    if let (Some(down), Some(across)) = (whole_factor(&height, x.dim(2)), whole_factor(&width, x.dim(3))) {
-        return Ok(x.repeat_pixels(down, across));
-    }
-    let mut y = x;
-    for (axis, size) in [(2, height), (3, width)] {
-        let sources = x.g.count_up(&size).cast(DType::INT64) * x.g.integers(&[fixed(&x.dim(axis))?]);
-        y = y.gather(axis, sources / x.g.sizes(&[size]));
-    }
-    Ok(y)
+/// Nearest, or bilinear with the corners aligned (Wulingtian/yolov5_caffe, upsample_layer.cu).
+pub fn onnx2caffe<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<OnnxUpsampleParameter>();
+    let [_, _, h, w] = layer.shape(0)?;
+    let top = match (p.height.zip(p.width), p.height_scale.zip(p.width_scale)) {
+        _ if layer.bottoms.len() == 2 => size::of_bottom(layer, 1)?,
+        (Some((height, width)), _) => [size::given("height", height)?, size::given("width", width)?],
+        (None, Some((down, across))) => {
+            [size::scaled(&h, "height_scale", down as f32)?, size::scaled(&w, "width_scale", across as f32)?]
+        }
+        (None, None) => bail!("`upsample_param` needs height and width, or height_scale and width_scale"),
+    };
+    Ok(vec![match p.mode() {
+        Mode::Nearest => nearest(layer.x(), top),
+        Mode::Bilinear => layer.x().resize_linear(top, Alignment::Corners),
+    }])
+}
+
+/// SegNet's mask comes from a Pooling layer, and has the shape of the first bottom.
+pub fn is_sized_by_a_bottom(layer: &Layer) -> bool {
+    let [x, second] = layer.bottoms[..] else { return false };
+    let writer = &layer.writer(1).definition.proto;
+    let is_mask = writer.r#type() == "Pooling" && writer.top.get(1) == layer.proto.bottom.get(1);
+    !is_mask && !layer.writer(1).is_a("Split") && x.shape() != second.shape()
 }
