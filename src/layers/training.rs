@@ -21,6 +21,7 @@ pub const VARIANTS: &[Variant] = &[
     loss("MultiBoxLoss").fork("ssd", "SSD"),
     loss("SmoothL1Loss").fork("faster-rcnn", "Fast R-CNN, SSD"),
     loss("L1Loss").fork("flownet", "FlowNet"),
+    loss("LpqLoss").fork("flownet", "FlowNet"),
     loss("implicit").fork("netscope", "Netscope").note("marks a blob as an output"),
     Variant::new("rpn.proposal_target_layer.ProposalTargetLayer", bypass)
         .fork("faster-rcnn", "Faster R-CNN (Python)")
@@ -32,6 +33,9 @@ pub const VARIANTS: &[Variant] = &[
     writer("MatWrite").fork("deeplab", "DeepLab"),
     writer("MAT_WRITE").fork("deeplab", "DeepLab v1"),
     writer("FLOWriter").fork("flownet", "FlowNet"),
+    writer("FloatWriter").fork("flownet", "FlowNet"),
+    writer("ImgWriter").fork("flownet", "FlowNet"),
+    writer("PFMWriter").fork("flownet", "FlowNet"),
 ];
 
 const fn loss(layer_type: &'static str) -> Variant {

@@ -17,7 +17,7 @@ fn only_a_misspelling_gets_a_suggestion() {
     for (kind, meant) in [("Relu", "ReLU"), ("Sigmiod", "Sigmoid"), ("inner_product", "InnerProduct")] {
         assert_mentions(&of_type(kind), &[&format!("--alias {kind}={meant}")]);
     }
-    for kind in ["Regional", "Resampler", "Correlator", "CReLU", "Pooling4D", "Deconvolutions2"] {
+    for kind in ["Regional", "Resampling", "Correlator", "CReLU", "Pooling4D", "Deconvolutions2"] {
         assert!(!of_type(kind).contains("did you mean"), "{kind}");
     }
     assert_mentions(&refusal(&convolution("c", "x", "kernal_size: 1")), &["did you mean `kernel_size`"]);

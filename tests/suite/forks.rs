@@ -1,5 +1,7 @@
 //! Forks' layers and variants that have no recorded case, against their formulas.
 
+mod flow;
+
 use caffe2onnx::ndarray::{ArrayD, s};
 
 use crate::support::{Scratch, after_input, array, assert_close, assert_mentions, noise};

@@ -21,6 +21,17 @@ impl<'a> Plan<'a> {
         marks
     }
 
+    /// For each step, whether the values of its tops depend on weights.
+    fn learned(&self) -> Vec<bool> {
+        let mut marks: Vec<bool> = Vec::with_capacity(self.steps.len());
+        for step in &self.steps {
+            let with_values = if step.role.has(Trait::SizedBySecond) { 1 } else { step.reads.len() };
+            let reads_learned = step.reads.iter().take(with_values).any(|read| marks[read.written.step]);
+            marks.push(reads_learned || step.role.has(Trait::Weights));
+        }
+        marks
+    }
+
     fn is_data(&self, top: Top) -> bool {
         matches!(self.steps[top.step].role, Role::Data)
     }
@@ -33,7 +44,7 @@ impl<'a> Plan<'a> {
     /// The blobs that no layer reads, and those that a loss scores. If there are none, those that are written to a
     /// file or, failing that, discarded.
     fn natural_outputs(&self) -> Vec<&'a str> {
-        let is_learned = self.downstream(|step| step.role.has(Trait::Weights));
+        let is_learned = self.learned();
         let computed: Vec<_> = self.blobs().filter(|&(_, top)| self.may_be_output(top)).collect();
         let named = |is_wanted: &dyn Fn(&str, Top) -> bool| -> Vec<&'a str> {
             computed.iter().filter(|&&(name, top)| is_wanted(name, top)).map(|&(name, _)| name).collect()

@@ -6,6 +6,7 @@ use crate::caffe::proto::FlowWarpParameter;
 use crate::caffe::proto::flow_warp_parameter::Fill;
 use crate::graph::{Border, Dim, Var};
 use crate::layers::context::shapes_agree;
+use crate::layers::resize::axis::within;
 use crate::layers::{Layer, Tops};
 
 /// Moves by the flow, and fills in unless 0 ≤ X < W and 0 ≤ Y < H (lmb-freiburg/flownet2, flow_warp_layer.cu).
@@ -24,7 +25,10 @@ pub fn flow_warp<'g>(layer: &Layer<'g>) -> Tops<'g> {
 /// Moves by the flow, and gives 0 past the centres of the outer pixels (NVlabs/PWC-Net, warp_layer.cu).
 pub fn pwcnet<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let [rows, columns] = moved_pixels(layer)?;
-    Ok(vec![sample_between_centres(layer.x(), rows, columns).assume(&layer.x().shape())])
+    let x = layer.x();
+    let is_inside = is_between_centres(rows, x.dim(2)).and(is_between_centres(columns, x.dim(3)));
+    let warped = x.sample(rows, columns, Border::Clamp).only_if(is_inside.unsqueeze(&[1]), 0.0);
+    Ok(vec![warped.assume(&x.shape())])
 }
 
 /// The second bottom holds the positions themselves (twhui/LiteFlowNet, warp_layer.cu).
@@ -52,13 +56,9 @@ pub fn is_before_end(positions: Var<'_>, size: Dim) -> Var<'_> {
     positions.below(0.0).apply("Not").and(positions.below(positions.g.float_size(size)))
 }
 
-/// A sample at (N, A, B) positions, or 0 unless 0 ≤ position ≤ size − 1 on both axes.
-pub fn sample_between_centres<'g>(image: Var<'g>, rows: Var<'g>, columns: Var<'g>) -> Var<'g> {
-    let is_between = |positions: Var<'g>, size: Dim| {
-        positions.at_least(0.0).at_most(image.g.float_size(size - 1)).with("Equal", positions)
-    };
-    let is_inside = is_between(rows, image.dim(2)).and(is_between(columns, image.dim(3)));
-    image.sample(rows, columns, Border::Clamp).only_if(is_inside.unsqueeze(&[1]), 0.0)
+/// Whether 0 ≤ position ≤ size − 1.
+fn is_between_centres(positions: Var<'_>, size: Dim) -> Var<'_> {
+    within(positions, &size).with("Equal", positions)
 }
 
 /// The row and the column that the flow takes each pixel to, each (N, H, W).

@@ -85,9 +85,12 @@ fn log_of_base(base: f32) -> Result<f32> {
 
 /// `base^(scale·x + shift)`
 pub fn exp<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let p = layer.param::<ExpParameter>();
+    Ok(vec![exp_of(layer.x(), &layer.param())?])
+}
+
+pub fn exp_of<'g>(x: Var<'g>, p: &ExpParameter) -> Result<Var<'g>> {
     let log_base = log_of_base(p.base())?;
-    Ok(vec![(layer.x() * (log_base * p.scale())).apply("Exp") * (log_base * p.shift()).exp()])
+    Ok((x * (log_base * p.scale())).apply("Exp") * (log_base * p.shift()).exp())
 }
 
 /// `log_base(scale·x + shift)`

@@ -23,6 +23,8 @@ pub enum Trait {
     SharesMemory,
     /// The same, if it has one bottom and one top.
     SharesMemoryAlone,
+    /// Its second bottom gives only a size, so a label that it resizes to a result stays a label.
+    SizedBySecond,
     /// Its tops become inputs.
     Data,
     /// It scores its bottoms for training. It is cut, and they become outputs.
