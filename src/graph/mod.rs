@@ -10,15 +10,13 @@ pub mod infer;
 mod names;
 mod node;
 pub mod opset;
-mod resize;
 mod tensor;
 mod values;
 
-pub use builder::{Border, Builder, Pool, Reduce, Var, Window};
+pub use builder::{Alignment, Border, Builder, Pool, Reduce, Var, Window};
 pub use dim::Dim;
 pub use evaluate::fold;
 pub use node::{Attr, Attribute, Body, Node};
-pub use resize::Alignment;
 pub use tensor::{DType, Place, Stored, Tensor};
 pub use values::{Value, ValueId, Values};
 

@@ -6,6 +6,7 @@
 mod layout;
 mod math;
 mod network;
+mod resize;
 mod sample;
 mod sizes;
 mod top;
@@ -16,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::math::Reduce;
 pub use self::network::{Pool, Window};
+pub use self::resize::Alignment;
 pub use self::sample::Border;
 use super::infer::{Site, argument_is_input};
 use super::{Attr, Attribute, Body, DType, Dim, Node, Tensor, Value, ValueId, Values, evaluate};

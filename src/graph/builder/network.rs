@@ -126,26 +126,6 @@ impl<'g> Var<'g> {
         self.g.emit("LRN", &[self], floats.into_iter().chain([("size", Attr::Int(size))]).collect())
     }
 
-    fn resize(self, scales: Self, sizes: Self, modes: &[(&'static str, &str)]) -> Self {
-        // Before opset 13 the unused inputs must be there, as empty tensors.
-        let unused = if self.g.opset < 13 { self.g.floats(&[0], &[]) } else { self.g.absent() };
-        let scales = if scales.id == self.g.absent().id { unused } else { scales };
-        let attrs = modes.iter().map(|(name, mode)| (*name, Attr::Text((*mode).into()))).collect();
-        self.g.emit("Resize", &[self, unused, scales, sizes], attrs)
-    }
-
-    /// Bilinear, with the corner pixels of input and output on each other.
-    pub fn resize_aligned(self, height: Dim, width: Dim) -> Self {
-        let sizes = self.g.sizes(&[self.dim(0), self.dim(1), height, width]);
-        self.resize(self.g.absent(), sizes, &[("mode", "linear"), ("coordinate_transformation_mode", "align_corners")])
-    }
-
-    /// Makes a rectangle of each pixel.
-    pub fn repeat_pixels(self, down: i64, across: i64) -> Self {
-        let modes = [("mode", "nearest"), ("coordinate_transformation_mode", "asymmetric"), ("nearest_mode", "floor")];
-        self.resize(self.g.floats(&[4], &[1.0, 1.0, down as f32, across as f32]), self.g.absent(), &modes)
-    }
-
     /// An LSTM from a zero state over (T, N, I), giving (T, N, U). Gates are ordered input, output, forget, candidate.
     pub fn lstm(self, input_weight: Self, recurrent_weight: Self, bias: Self, units: i64) -> Self {
         let inputs = [self, input_weight, recurrent_weight, bias];
