@@ -16,12 +16,15 @@ const SHARED: &str = "ints flat 6\n ints matrix 2 3\n ints first 0\n ints past 2
 const MAX_DEPTH: usize = 2;
 
 /// Spends a list of random numbers on a graph. A shorter list, or smaller numbers, make a simpler one.
+#[derive(Default)]
 struct Generator {
     choices: std::vec::IntoIter<usize>,
     /// For each open body, the 2 × 3 tensors that it has defined so far.
     scopes: Vec<Vec<String>>,
     helpers: usize,
     open_branches: usize,
+    open_scans: usize,
+    has_branched_in_scan: bool,
 }
 
 impl Generator {
@@ -66,14 +69,16 @@ impl Generator {
             9 => format!("noise {h} 3 3\n @ = Gemm {a} {h}"),
             10 => format!("noise {h} 3\n @ = Mul {a} {h}"),
             11 => format!("{h} = ReduceMax {a} : axes=[1]\n {h}d = Sub {a} {h}\n @ = Softmax {h}d"),
-            // The engine cannot run a Scan inside an If.
+            // The engine cannot run a Scan inside an If, nor two Ifs inside a Scan.
             12 | 13 if self.open_branches == 0 => self.scan(&a),
+            _ if self.open_scans > 0 && self.has_branched_in_scan => format!("@ = Neg {a}"),
             _ => self.branches(&a, &h),
         };
         lines.replace('@', &self.define())
     }
 
     fn branches(&mut self, tested: &str, h: &str) -> String {
+        self.has_branched_in_scan |= self.open_scans > 0;
         self.open_branches += 1;
         let then = subgraph("then_branch", &self.body(Vec::new()));
         let otherwise = subgraph("else_branch", &self.body(Vec::new()));
@@ -88,7 +93,9 @@ impl Generator {
     fn scan(&mut self, start: &str) -> String {
         let state = self.visible();
         let item = Some(self.visible()).filter(|item| *item != state).unwrap_or_else(|| self.helper());
+        self.open_scans += 1;
         let body = subgraph("body", &self.body(vec![state, item]));
+        self.open_scans -= 1;
         let count = "attribute { name: 'num_scan_inputs' type: INT i: 1 }";
         format!("raw node {{ op_type: 'Scan' input: ['{start}', 'sequence'] output: '@' {count} {body} }}")
     }
@@ -137,7 +144,7 @@ proptest! {
         choices in prop::collection::vec(0..48usize, 0..200),
         passes in prop::collection::vec(prop::sample::select(caffe2onnx::passes().iter().map(|pass| pass.name).collect::<Vec<_>>()), 1..8),
     ) {
-        let mut generator = Generator { choices: choices.into_iter(), scopes: Vec::new(), helpers: 0, open_branches: 0 };
+        let mut generator = Generator { choices: choices.into_iter(), ..Generator::default() };
         let lines = format!("{SHARED} in sequence 2 2 3\n {}", generator.body(vec!["x".into()]));
         let scratch = Scratch::new();
         let before = scratch.write("in.onnx", onnx::model(13, &lines));
