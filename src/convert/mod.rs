@@ -10,6 +10,7 @@ mod pipeline;
 pub mod plan;
 mod preprocess;
 pub mod roles;
+mod size_guard;
 mod summary;
 pub mod supply;
 pub mod translate;

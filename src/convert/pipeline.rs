@@ -11,7 +11,7 @@ use super::summary::Summary;
 use super::translate::{Mode, Translation, Walk};
 use super::variants::{Picks, needs_settling, report};
 use super::whole_net::WholeNetPlan;
-use super::{InputShape, Options, Preprocessing, advice, dynamic, inputs};
+use super::{InputShape, Options, Preprocessing, advice, dynamic, inputs, size_guard};
 use crate::graph::{Dim, Graph};
 use crate::words::{count, join};
 use crate::{Error, Result, onnx, passes};
@@ -65,6 +65,9 @@ impl Model {
         let mut notes = [plan.notes(options), grouped(notes)].concat();
         passes::drop_dead_nodes(&mut graph);
         let counts = passes::run(&mut graph, &selected)?;
+        if size_guard::spells_sizes(&graph) {
+            size_guard::guard_inputs(&mut graph, options.preprocessing.layout);
+        }
         if options.fp16 {
             let kept = passes::halve_weights(&mut graph)?;
             if !kept.is_empty() {

@@ -2,7 +2,7 @@
 
 use caffe2onnx::{Net, Summary};
 
-use crate::support::{Scratch, after_input, assert_close, assert_mentions, noise, npy, options};
+use crate::support::{Scratch, after_input, assert_close, assert_mentions, noise, npy, operators, options};
 
 const CONVOLUTION: &str = "layer { name: 'c' type: 'Convolution' bottom: 'x' top: 'c' convolution_param { num_output: 1 kernel_size: 1 bias_term: false } }";
 const DENSE: &str = "layer { name: 'fc' type: 'InnerProduct' bottom: 'c' top: 'y' inner_product_param { num_output: 1 bias_term: false } }";
@@ -53,4 +53,20 @@ fn an_input_larger_than_the_mean_image_stops_the_engine() {
         let net = Net::open_with(scratch.path("net.prototxt"), scratch.path("net.caffemodel"), options).unwrap();
         assert!(net.forward(&[("x", larger.view())], &[]).is_err());
     }
+}
+
+#[test]
+fn only_a_model_that_holds_its_sizes_checks_them() {
+    let scratch = Scratch::new();
+    let pool = "layer { name: 'p' type: 'Pooling' bottom: 'x' top: 'p' pooling_param { kernel_size: 3 stride: 2 } }";
+    let crop = "layer { name: 'c' type: 'Crop' bottom: 'x' bottom: 'p' top: 'c' crop_param { offset: 1 } }";
+    scratch.net(&after_input(&[1, 1, 8, 9], &[pool, crop].concat()), &[]);
+    let converted = |words: &str| {
+        scratch.convert(words).unwrap();
+        operators(&scratch.path("net.onnx"))
+    };
+    assert_eq!(converted("--outputs p"), "MaxPool");
+    assert_eq!(converted(""), "Reshape Reshape Slice");
+    assert!(converted("--input-shape N,1,H,9").starts_with("Reshape "));
+    assert!(!converted("--dynamic").contains("Reshape"));
 }

@@ -198,8 +198,18 @@ fn each_kind_of_layer_gives_this_graph() {
     };
     let (scratch, mut graphs) = (Scratch::new(), String::new());
     for case in cases(&["layers", "forks"]).into_iter().filter(|case| is_shown(&case.name)) {
-        writeln!(graphs, "# {}\n{}", case.name, outline(&case.convert(&scratch, &Options::default()).unwrap()))
-            .unwrap();
+        let graph = outline(&case.convert(&scratch, &Options::default()).unwrap());
+        writeln!(graphs, "# {}\n{}", case.name, without_size_checks(&graph)).unwrap();
     }
     insta::assert_snapshot!("graphs", graphs);
+}
+
+/// The checks of an input's size belong to no layer.
+fn without_size_checks(outline: &str) -> String {
+    let check_name = |line: &str| line.split(' ').next().filter(|name| name.contains("_must_be_")).map(str::to_owned);
+    let mut rest: String = outline.split_inclusive('\n').filter(|line| check_name(line).is_none()).collect();
+    for name in outline.lines().filter_map(check_name) {
+        rest = rest.replace(&name, name.rsplit_once('/').unwrap().0);
+    }
+    rest
 }
