@@ -6,6 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use caffe2onnx::ndarray::ArrayViewD;
 use caffe2onnx::{Blobs, InputShape};
 use numpy::{IntoPyArray, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::RwLockExt;
 use pyo3::types::{PyBytes, PyDict};
@@ -108,17 +109,28 @@ impl Net {
     }
 
     /// `shapes` are written as for `--input-shape`.
-    fn convert_to_bytes<'py>(
-        &self,
-        py: Python<'py>,
-        shapes: Vec<String>,
-        outputs: Vec<String>,
-    ) -> PyResult<(Bound<'py, PyBytes>, String)> {
+    fn convert_lazily(&self, py: Python, shapes: Vec<String>, outputs: Vec<String>) -> PyResult<Pending> {
         let model = self.run(py, move |net| {
             let shapes = shapes.iter().map(|shape| shape.parse()).collect::<Result<Vec<_>, _>>()?;
             net.convert_lazily(&shapes, &outputs)
         })?;
-        model_bytes(py, model)
+        Ok(Pending { summary: json(&model.summary)?, model: Some(model) })
+    }
+}
+
+/// A conversion whose weights have not been read yet.
+#[pyclass]
+pub struct Pending {
+    #[pyo3(get)]
+    summary: String,
+    model: Option<caffe2onnx::Pending>,
+}
+
+#[pymethods]
+impl Pending {
+    fn take_bytes<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let model = self.model.take().ok_or_else(|| PyValueError::new_err("the bytes have been taken"))?;
+        Ok(model_bytes(py, model)?.0)
     }
 }
 

@@ -100,13 +100,22 @@ def test_set_input_copies_and_applies_mean_and_scale(branches):
         assert [array.item() for array in branches.forward(None, "halves")] == wanted
 
 
-def test_sizes_that_keep_changing_share_one_graph(example, loads):
+def test_a_detector_keeps_its_fixed_graph_and_gets_one_more_for_all_other_sizes(case, loads):
+    recorded = case("forks/detection-output-00")
+    net = cv.readNetFromCaffe(*recorded.files)
+    x = recorded.arrays("inputs")["x"]
+    for batch in (1, 2, 3, 1, 5):
+        assert run(net, x[:1].repeat(batch, axis=0))[0, 0, :, 0].max() == batch - 1
+    assert len(loads) == 2
+
+
+def test_sizes_that_cost_nothing_share_the_first_graph(example, loads):
     net = cv.readNetFromCaffe(*example)
     for height, width in [(16, 16), (16, 16), (5, 16), (9, 3), (16, 16), (40, 7)]:
         x = np.arange(height).repeat(width).reshape(1, 1, height, width)
         assert_allclose(run(net, x, "conv")[0, 0], np.full((height - 2, width - 2), 8))
-    assert len(loads) == 2
     assert run(net, np.zeros((3, 1, 4, 4)), "conv").shape == (3, 2, 2, 2)
+    assert len(loads) == 1
 
 
 def test_a_size_that_the_weights_rule_out_is_an_error():

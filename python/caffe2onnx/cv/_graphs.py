@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import cv2
@@ -19,42 +17,52 @@ from ._layers import Result
 # Each graph has its own copy of the weights. The one in use is kept whatever its size.
 _MOST_GRAPHS = 16
 _MOST_BYTES = 512 << 20
-# How many sizes of input are remembered as checked.
-_MOST_SIZES = 256
+# How many sizes of input a graph remembers as checked.
+_MOST_SIZES = 1024
 
 # By input. A string is an axis that may have any size.
 Shapes = Mapping[str, tuple[int | str, ...]]
-FixedShapes = Mapping[str, tuple[int, ...]]
+
+
+class Conversion:
+    """One that has read no weights yet, and so has cost little."""
+
+    def __init__(self, net: _native.Net, shapes: Shapes, results: Sequence[Result]) -> None:
+        texts = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
+        self.pending = net.convert_lazily(texts, [result.output for result in results])
+        summary = json.loads(self.pending.summary)
+        self.nodes: int = summary["nodes"]
+        self.notes: list[str] = summary["notes"]
+        self.outputs: list[str] = [tensor["name"] for tensor in summary["outputs"]]
+        self.shapes: Shapes = {tensor.name: tensor.shape or () for tensor in _reports.tensors(summary["inputs"])}
 
 
 class Graph(NamedTuple):
-    """One conversion, loaded."""
+    """A conversion that OpenCV has loaded."""
 
     net: cv2.dnn.Net
     results: Sequence[Result]
     # The graph's names for them.
-    tensors: list[str]
+    outputs: list[str]
     shapes: Shapes
     size: int
-
-    def takes(self, shapes: FixedShapes) -> bool:
-        return all(_admits(shape, shapes[name]) for name, shape in self.shapes.items())
-
-    def is_fixed(self) -> bool:
-        return not any(isinstance(size, str) for shape in self.shapes.values() for size in shape)
+    # The inputs' shapes that Caffe is known to accept.
+    checked: set[frozenset[Any]]
 
     def run(self, inputs: Mapping[str, Array]) -> Sequence[Any]:
         for name in self.shapes:
             self.net.setInput(_as_mat(inputs[name]), _in_opencv(name))
-        return self.net.forward([_in_opencv(name) for name in self.tensors])
+        return self.net.forward([_in_opencv(name) for name in self.outputs])
 
 
 class Graphs:
-    """The first graph has fixed sizes, which run fastest. Once an axis has changed, the next one leaves it free."""
+    """Loading a graph takes several times as long as a pass, and a free axis can slow every pass down.
+
+    So the first graph leaves free the axes that cost no extra node. If another axis changes, the next graph frees it.
+    """
 
     def __init__(self, net: _native.Net) -> None:
         self._net = net
-        self._shaped_blobs = lru_cache(_MOST_SIZES)(partial(_shaped_blobs, net))
         # The last one was used last.
         self._graphs: list[Graph] = []
         self._settings: dict[str, int] = {}
@@ -73,31 +81,63 @@ class Graphs:
 
     def run(self, inputs: Mapping[str, Array], results: Sequence[Result]) -> Mapping[Result, Array]:
         shapes = {name: array.shape for name, array in inputs.items()}
+        sizes = frozenset(shapes.items())
         wanted = sorted(set(results))
-        with as_opencv_errors():
-            graph = self._choose(shapes, wanted)
+        alike = [graph for graph in self._graphs if graph.results == wanted]
+        graph = next((graph for graph in alike if sizes in graph.checked), None)
+        if graph is None:
+            with as_opencv_errors():
+                graph = self._for_new_sizes(shapes, wanted, alike)
+            if len(graph.checked) >= _MOST_SIZES:
+                graph.checked.clear()
+            graph.checked.add(sizes)
         self._keep(graph)
+
         start = cv2.getTickCount()
         arrays = graph.run(inputs)
         self.ticks = cv2.getTickCount() - start
         return dict(zip(wanted, arrays, strict=True))
 
-    def _choose(self, shapes: FixedShapes, results: Sequence[Result]) -> Graph:
-        alike = [graph for graph in self._graphs if graph.results == results]
-        fitting = [graph for graph in alike if graph.takes(shapes)]
-        for graph in fitting:
-            if graph.is_fixed():
+    def _for_new_sizes(self, shapes: Shapes, results: Sequence[Result], alike: Sequence[Graph]) -> Graph:
+        # This refuses the sizes that Caffe would. OpenCV does not always notice an input that is too small.
+        fixed = Conversion(self._net, shapes, results)
+        for name in fixed.shapes:
+            if name not in shapes:
+                raise Error(f"the input {name!r} has not been given to setInput")
+        _reports.warn([note for note in fixed.notes if note not in self._notes], depth=4)
+        self._notes.update(fixed.notes)
+
+        for graph in alike:
+            if _admits(graph.shapes, shapes):
                 return graph
-        # OpenCV does not always notice that an input is too small.
-        if alike and self._shaped_blobs(tuple(shapes.items())).issuperset(result.blob for result in results):
-            if fitting:
-                return fitting[-1]
-            # Not every axis can be free.
-            with suppress(_errors.Error):
-                graph = self._load(_covering(shapes, alike[-1].shapes), results)
-                if graph.takes(shapes):
-                    return graph
-        return self._load(shapes, results)
+        if alike:
+            return self._load(self._freed(shapes, _changed_axes(shapes, alike[-1].shapes), results) or fixed, results)
+        best = fixed
+        for axes in ({0}, {0, 2, 3}):
+            wider = self._freed(shapes, dict.fromkeys(shapes, axes), results)
+            if wider is None or wider.nodes > fixed.nodes:
+                break
+            best = wider
+        return self._load(best, results)
+
+    def _freed(self, shapes: Shapes, axes: Mapping[str, set[int]], results: Sequence[Result]) -> Conversion | None:
+        """The conversion in which these axes of each input are free, if they can be."""
+        named = {
+            name: tuple(f"d{number}_{axis}" if axis in axes[name] else size for axis, size in enumerate(shape))
+            for number, (name, shape) in enumerate(shapes.items())
+        }
+        try:
+            conversion = Conversion(self._net, named, results)
+        except _errors.Error:
+            return None
+        return conversion if _admits(conversion.shapes, shapes) else None
+
+    def _load(self, conversion: Conversion, results: Sequence[Result]) -> Graph:
+        model = conversion.pending.take_bytes()
+        net = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8))
+        for method, value in self._settings.items():
+            getattr(net, method)(value)
+        return Graph(net, results, conversion.outputs, conversion.shapes, len(model), set())
 
     def _keep(self, graph: Graph) -> None:
         self._graphs = [other for other in self._graphs if other is not graph]
@@ -105,27 +145,6 @@ class Graphs:
         del self._graphs[:-_MOST_GRAPHS]
         while len(self._graphs) > 1 and sum(kept.size for kept in self._graphs) > _MOST_BYTES:
             del self._graphs[0]
-
-    def _load(self, shapes: Shapes, results: Sequence[Result]) -> Graph:
-        texts = [f"{name}={','.join(map(str, shape))}" for name, shape in shapes.items()]
-        model, report = self._net.convert_to_bytes(texts, [result.output for result in results])
-        summary = json.loads(report)
-        declared = {tensor.name: tensor.shape or () for tensor in _reports.tensors(summary["inputs"])}
-        for name in declared:
-            if name not in shapes:
-                raise Error(f"the input {name!r} has not been given to setInput")
-        _reports.warn([note for note in summary["notes"] if note not in self._notes], depth=5)
-        self._notes.update(summary["notes"])
-
-        net = cv2.dnn.readNetFromONNX(np.frombuffer(model, np.uint8))
-        for method, value in self._settings.items():
-            getattr(net, method)(value)
-        return Graph(net, results, [tensor["name"] for tensor in summary["outputs"]], declared, len(model))
-
-
-def _shaped_blobs(net: _native.Net, shapes: Sequence[tuple[str, Sequence[int]]]) -> frozenset[str]:
-    """The blobs that can be computed from inputs of these shapes."""
-    return frozenset(blob["name"] for blob in json.loads(net.blobs_at(shapes)) if blob["shape"] is not None)
 
 
 def _in_opencv(name: str) -> str:
@@ -138,19 +157,20 @@ def _as_mat(array: Array) -> Any:
     return cv2.Mat(array, wrap_channels=False) if array.ndim == 3 else array  # type: ignore[no-untyped-call]
 
 
-def _admits(declared: Sequence[int | str], shape: Sequence[int]) -> bool:
-    pairs = zip(declared, shape, strict=False)
-    return len(declared) == len(shape) and all(isinstance(own, str) or own == size for own, size in pairs)
+def _admits(declared: Shapes, given: Shapes) -> bool:
+    for name, shape in declared.items():
+        if len(shape) != len(given[name]):
+            return False
+        if any(isinstance(own, int) and own != size for own, size in zip(shape, given[name], strict=True)):
+            return False
+    return True
 
 
-def _covering(shapes: Shapes, earlier: Shapes) -> Shapes:
-    """`shapes`, with a name for each axis that had another size before. Height and width go together."""
-    covering = dict(shapes)
-    for number, (name, shape) in enumerate(shapes.items()):
-        before = earlier.get(name, ())
-        if len(before) == len(shape):
-            free = {axis for axis in range(len(shape)) if before[axis] != shape[axis]}
-            if len(shape) == 4 and free & {2, 3}:
-                free |= {2, 3}
-            covering[name] = tuple(f"d{number}_{axis}" if axis in free else size for axis, size in enumerate(shape))
-    return covering
+def _changed_axes(shapes: Shapes, earlier: Shapes) -> dict[str, set[int]]:
+    """Those that were free or had another size. An image's height and width go together."""
+    changed = {}
+    for name, shape in shapes.items():
+        pairs = zip(shape, earlier.get(name, ()), strict=False)
+        axes = {axis for axis, (size, before) in enumerate(pairs) if size != before}
+        changed[name] = axes | {2, 3} if len(shape) == 4 and axes & {2, 3} else axes
+    return changed
