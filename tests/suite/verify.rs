@@ -203,10 +203,11 @@ fn integers_that_divide_are_not_zero() {
 #[test]
 fn rounding_near_zero_passes_but_a_small_wrong_result_does_not() {
     // Folding rounds `c` otherwise than `f`, and their difference is zero before it.
-    rewrite_passes(
-        "in x 1 4 8 8\n out y 1 4 8 8\n noise w 4 4 1 1\n float k 0.7
-        a = Conv x w\n c = Mul a k\n d = Conv x w\n e = Abs d\n s = Sign d\n g = Mul e s\n f = Mul g k\n y = Sub c f",
+    let printed = rewrite_passes(
+        "in x 1 4 8 8\n out y 1 4 8 8\n noise w 4 4 1 1\n noise v 4 4 1 1\n float k 0.7
+        a = Conv x w\n c = Mul a k\n d = Conv x v\n e = Abs d\n s = Sign d\n g = Mul e s\n f = Mul g k\n y = Sub c f",
     );
+    assert_mentions(&printed, &["rounding near zero"]);
 
     let scratch = Scratch::new();
     let net = after_input(&[1, 1], PRODUCT);
