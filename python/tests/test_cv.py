@@ -219,3 +219,12 @@ def test_a_note_is_issued_once_for_the_callers_line():
         for size in (2, 3):
             run(net, np.ones((1, 1, size, size)))
     assert [(note.category, note.filename) for note in caught] == [(caffe2onnx.Note, __file__)]
+
+
+def test_a_list_feeds_an_input_of_one_axis_or_of_one_row():
+    net = cv.readNetFromCaffe(b"""
+        input: "x" input_shape { dim: [1, 2] } input: "gains" input_shape { dim: 2 }
+        layer { name: "y" type: "Scale" bottom: "x" bottom: "gains" top: "y" }""")
+    net.setInput([1, 2])
+    net.setInput([10, 100], "gains")
+    assert_array_equal(net.forward(), [[10, 200]])

@@ -42,6 +42,7 @@ class Net:
             net = _net.Net(prototxt, caffemodel, **options)
         self._native = net._net
         self._input_names = net.inputs
+        self._declared = net.blobs
         self._inputs: dict[str, Array] = {}
         self._graphs = Graphs(net._net)
         self._layers = Layers(net, on_change=self._graphs.clear)
@@ -68,9 +69,10 @@ class Net:
         array = np.array(blob.get() if isinstance(blob, cv2.UMat) else blob, np.float32, order="C")
         if array.ndim == 0 or array.size == 0:
             raise Error(f"the blob for the input {name!r} is empty")
-        if array.ndim == 1:
-            array = array.reshape(-1, 1)
-        if mean is not None:
+        # OpenCV 4 had no arrays of one axis, and took a plain list for a row, such as Faster R-CNN's `im_info`.
+        if array.ndim == 1 and self._declared[name] == (1, array.size):
+            array = array.reshape(1, -1)
+        if mean is not None and array.ndim > 1:
             for channel, value in zip(array.swapaxes(0, 1), np.ravel(mean), strict=False):
                 channel -= np.float32(value)
         if scalefactor != 1:
