@@ -2,7 +2,7 @@
 //!
 //! Positions are in pixels, with the centre of the first pixel at 0. The image becomes a table with a row for each
 //! pixel, and each of the four neighbours is one Gather. GridSample is not used at any opset: normalising a position
-//! moves it by up to 1e-4 of a pixel, and in ONNX Runtime it is no faster on 3 channels and 4 times slower on 64.
+//! rounds it, so whole pixels come back changed, and on 64 channels ONNX Runtime's is slower than the Gathers.
 
 use super::Var;
 use crate::graph::{DType, Dim};
