@@ -39,8 +39,14 @@ pub fn reverse<'g>(layer: &Layer<'g>) -> Tops<'g> {
 pub fn flip<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<FlipParameter>();
     layer.shape::<4>(0)?;
-    let axes = [(2, p.flip_height()), (3, p.flip_width())].into_iter().filter(|(_, is_flipped)| *is_flipped);
-    Ok(vec![axes.fold(layer.x(), |x, (axis, _)| x.reverse(axis))])
+    let mut y = layer.x();
+    if p.flip_height() {
+        y = y.reverse(2);
+    }
+    if p.flip_width() {
+        y = y.reverse(3);
+    }
+    Ok(vec![y])
 }
 
 pub fn shuffle_channel<'g>(layer: &Layer<'g>) -> Tops<'g> {

@@ -29,7 +29,8 @@ fn decode<'g>(layer: &Layer<'g>, blank: i32, merges_repeats: bool) -> Tops<'g> {
     let best = scores.first_max(2).cast(DType::FLOAT).reshape(&dims![steps, batch]).transpose(&[1, 0]);
     let mut is_kept = best.differs(blank as f32);
     if merges_repeats {
-        is_kept = is_kept.and(best.differs(best.pad(&dims![1], &dims![0], -1.0).slice(1, 0, &steps)));
+        let previous = best.pad(&dims![1], &dims![0], -1.0).slice(1, 0, &steps);
+        is_kept = is_kept.and(best.differs(previous));
     }
     if let Some(markers) = layer.bottoms.get(1) {
         let fits = agree(&Dim::product(&markers.shape()), &(&steps * &batch))?;
@@ -40,6 +41,7 @@ fn decode<'g>(layer: &Layer<'g>, blank: i32, merges_repeats: bool) -> Tops<'g> {
     }
     // Kept steps go to places 1, 2, …, and all others to place 0, which is cut off.
     let kept = is_kept.cast(DType::FLOAT);
-    let places = g.filled(DType::FLOAT, -1.0, &dims![batch, &steps + 1]).scatter(1, kept.running_sum(1) * kept, best);
-    Ok(vec![places.slice(1, 1, &steps + 1).reshape(&dims![batch, steps, 1, 1])])
+    let places = kept.running_sum(1) * kept;
+    let labels = g.filled(DType::FLOAT, -1.0, &dims![batch, &steps + 1]).scatter(1, places, best);
+    Ok(vec![labels.slice(1, 1, &steps + 1).reshape(&dims![batch, steps, 1, 1])])
 }

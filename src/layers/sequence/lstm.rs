@@ -28,7 +28,9 @@ pub fn ctpn_lstm<'g>(layer: &Layer<'g>) -> Tops<'g> {
         let zero = layer.g.filled(DType::FLOAT, 0.0, &[x.dim(1), Dim::from(units)]);
         let recurrent = layer.learned("recurrent_weight", &[4 * units, units], recurrent);
         layer.note("every call starts from a zero state");
-        return Ok(vec![run_lstm(drive, markers(layer)?.differs(0.0).cast(DType::FLOAT), recurrent, vec![zero; 2]).1]);
+        let keep = markers(layer)?.differs(0.0).cast(DType::FLOAT);
+        let (_, outputs) = run_lstm(drive, keep, recurrent, vec![zero; 2]);
+        return Ok(vec![outputs]);
     }
     let in_onnx_order = |gates: Data| {
         let size = gates.len() / 4;

@@ -29,7 +29,8 @@ pub fn lrn<'g>(layer: &Layer<'g>) -> Tops<'g> {
             return Ok(vec![x.lrn(size, p.alpha() / factor, p.beta(), p.k() / factor) * factor.powf(-p.beta())]);
         }
         NormRegion::AcrossChannels => {
-            (mean_square(x.reshape(&dims![n, 1, c, &h * &w]), [size, 1]).reshape(&x.shape()), p.k())
+            let channels_as_rows = x.reshape(&dims![n, 1, c, &h * &w]);
+            (mean_square(channels_as_rows, [size, 1]).reshape(&x.shape()), p.k())
         }
     };
     Ok(vec![x * (mean * p.alpha() + k).with("Pow", -p.beta())])
@@ -44,5 +45,6 @@ pub fn mvn<'g>(layer: &Layer<'g>) -> Tops<'g> {
         return Ok(vec![centred]);
     }
     // Caffe adds eps to the deviation, not to the variance.
-    Ok(vec![centred / ((centred * centred).reduce(Reduce::Mean, axes, true).apply("Sqrt") + p.eps())])
+    let deviation = (centred * centred).reduce(Reduce::Mean, axes, true).apply("Sqrt");
+    Ok(vec![centred / (deviation + p.eps())])
 }

@@ -70,17 +70,15 @@ impl<'g> Unrolled<'g> {
         ensure!((2..=3).contains(&inputs), "it takes {} or {} `bottom`", exposed + 2, exposed + 3);
         let weight = |role, size| layer.weight(role, &[gates * units, size], p.weight_filler.as_ref());
 
-        let mut drive = x.linear(
-            weight("input_weight", features)?,
-            layer.bias(true, gates * units, p.bias_filler.as_ref())?,
-            false,
-        );
+        let input_weight = weight("input_weight", features)?;
+        let bias = layer.bias(true, gates * units, p.bias_filler.as_ref())?;
+        let mut drive = x.linear(input_weight, bias, false);
         if inputs == 3 {
             layer.require_rank(2, 1)?;
             let constant = layer.bottoms[2].merge_axes(1, layer.bottoms[2].rank());
             ensure!(agree(&constant.dim(0), &batch)?, "{} must have one item for each sequence", layer.describe(2));
-            drive = (drive + constant.linear(weight("static_weight", fixed(&constant.dim(1))?)?, None, false))
-                .assume(&drive.shape());
+            let static_weight = weight("static_weight", fixed(&constant.dim(1))?)?;
+            drive = (drive + constant.linear(static_weight, None, false)).assume(&drive.shape());
         }
         let recurrent = weight("recurrent_weight", units)?;
 
@@ -90,19 +88,21 @@ impl<'g> Unrolled<'g> {
             ensure!(fits, "the state {} must be [1, {batch}, {units}]", layer.describe(index));
             Ok(layer.bottoms[index].reshape(&state))
         };
-        let initial = match p.expose_hidden() {
-            true => (inputs..layer.bottoms.len()).map(given).collect::<Result<_>>()?,
-            false => {
-                layer.note("every call starts from a zero state; to carry it between calls, set expose_hidden");
-                vec![layer.g.filled(DType::FLOAT, 0.0, &state); state_count]
-            }
+        let initial = if p.expose_hidden() {
+            (inputs..layer.bottoms.len()).map(given).collect::<Result<_>>()?
+        } else {
+            layer.note("every call starts from a zero state; to carry it between calls, set expose_hidden");
+            vec![layer.g.filled(DType::FLOAT, 0.0, &state); state_count]
         };
         Ok(Self { units, drive, keep: markers(layer)?, recurrent, initial, p })
     }
 
     fn tops(&self, y: Var<'g>, last: Vec<Var<'g>>) -> Tops<'g> {
-        let exposed = last.into_iter().filter(|_| self.p.expose_hidden()).map(|state| state.unsqueeze(&[0]));
-        Ok([y].into_iter().chain(exposed).collect())
+        let mut tops = vec![y];
+        if self.p.expose_hidden() {
+            tops.extend(last.iter().map(|state| state.unsqueeze(&[0])));
+        }
+        Ok(tops)
     }
 }
 

@@ -54,7 +54,13 @@ pub fn reshape<'g>(layer: &Layer<'g>) -> Tops<'g> {
 /// Axes that are copied say nothing about the others, so they are left out.
 fn counts_agree(before: &[Dim], after: &[Dim]) -> crate::Result<bool> {
     let mut before = before.to_vec();
-    let mut after = after.to_vec();
-    after.retain(|size| before.iter().position(|own| own == size).map(|at| before.remove(at)).is_none());
-    agree(&Dim::product(&before), &Dim::product(&after))
+    let mut uncopied = Vec::new();
+    for size in after {
+        if let Some(at) = before.iter().position(|own| own == size) {
+            before.remove(at);
+        } else {
+            uncopied.push(size.clone());
+        }
+    }
+    agree(&Dim::product(&before), &Dim::product(&uncopied))
 }

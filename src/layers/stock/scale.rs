@@ -18,7 +18,8 @@ impl Span {
         let count = layer.bottoms.get(1).map_or(i64::from(num_axes), |operand| operand.rank() as i64);
         ensure!(count >= -1, "`num_axes` must be -1 or more");
         let axis = if count == 0 { 0 } else { layer.axis("axis", axis)? };
-        let sizes = shape.get(axis..if count == -1 { shape.len() } else { axis + count as usize });
+        let end = if count == -1 { shape.len() } else { axis + count as usize };
+        let sizes = shape.get(axis..end);
         let sizes = sizes.ok_or_else(|| error!("from `axis` on, {} has fewer than {count} axes", layer.describe(0)))?;
         if let Some(operand) = layer.bottoms.get(1) {
             let fits = shapes_agree(sizes, &operand.shape())?;
@@ -51,5 +52,6 @@ pub fn scale<'g>(layer: &Layer<'g>) -> Tops<'g> {
 pub fn bias<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<BiasParameter>();
     let x = layer.x();
-    Ok(vec![(x + Span::of(layer, p.axis(), p.num_axes())?.operand(layer, "bias", &p.filler)?).assume(&x.shape())])
+    let span = Span::of(layer, p.axis(), p.num_axes())?;
+    Ok(vec![(x + span.operand(layer, "bias", &p.filler)?).assume(&x.shape())])
 }

@@ -9,7 +9,8 @@ pub fn embed<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<EmbedParameter>();
     let dims = [positive("input_dim", p.input_dim())?, positive("num_output", p.num_output())?];
     let rows = layer.weight("weight", &dims, p.weight_filler.as_ref())?.gather(0, layer.x());
-    Ok(vec![layer.bias(p.bias_term(), dims[1], p.bias_filler.as_ref())?.map_or(rows, |bias| rows + bias)])
+    let bias = layer.bias(p.bias_term(), dims[1], p.bias_filler.as_ref())?;
+    Ok(vec![bias.map_or(rows, |bias| rows + bias)])
 }
 
 pub fn batch_reindex<'g>(layer: &Layer<'g>) -> Tops<'g> {
