@@ -11,8 +11,8 @@ use crate::files::{Data, numpy};
 use crate::layers::Trait;
 use crate::words::unknown_name;
 
-/// No layer has nearly as many.
-const MAX_BLOBS: usize = 64;
+/// Only the longest DenseBlock has nearly as many.
+const MAX_BLOBS: usize = 1024;
 /// As a position in the caffemodel: after everything that it stores.
 const FROM_OPTIONS: Option<usize> = Some(usize::MAX);
 

@@ -40,6 +40,8 @@ enum Recipe {
     Scaled(Data, Channels, Vec<f32>),
     Times(Data, f32),
     Mapped(Data, Mapping),
+    /// Runs of this many floats, each backwards.
+    Reversed(Data, usize),
     Halved(Data),
 }
 
@@ -180,6 +182,11 @@ impl Data {
         Self::new(self.len, Recipe::Mapped(self, Mapping(Box::new(map))))
     }
 
+    /// Floats in whole runs of `run`, each run backwards.
+    pub fn reversed_in_runs(self, run: usize) -> Self {
+        if run == 1 { self } else { Self::new(self.len, Recipe::Reversed(self, run)) }
+    }
+
     /// Floats as float16.
     pub fn halved(self) -> Self {
         Self::new(self.len / 2, Recipe::Halved(self))
@@ -280,6 +287,7 @@ impl Data {
                     *bytes = map(f32::from_le_bytes(*bytes)).to_le_bytes();
                 }
             }
+            Recipe::Reversed(floats, run) => read_reversed(floats, *run, offset, out)?,
             Recipe::Halved(floats) => read_halved(floats, offset, out)?,
         }
         Ok(())
@@ -297,6 +305,15 @@ fn read_halved(floats: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
         narrow[..count].convert_from_f32_slice(&wide[..count]);
         out.as_chunks_mut().0.iter_mut().zip(&narrow).for_each(|(out, half)| *out = half.to_le_bytes());
     }
+    Ok(())
+}
+
+fn read_reversed(floats: &Data, run: usize, offset: u64, out: &mut [u8]) -> Result<()> {
+    let lead = (offset % (run as u64 * 4)) as usize;
+    let mut runs = vec![0; (lead + out.len()).next_multiple_of(run * 4)];
+    floats.read(offset - lead as u64, &mut runs)?;
+    runs.as_chunks_mut::<4>().0.chunks_mut(run).for_each(<[_]>::reverse);
+    out.copy_from_slice(&runs[lead..][..out.len()]);
     Ok(())
 }
 
@@ -364,6 +381,12 @@ mod tests {
                 assert_eq!(window.halved().decoded(Encoding::Half, 2).to_floats().unwrap(), whole[start..end]);
             }
         }
+    }
+
+    #[test]
+    fn a_window_may_start_and_end_within_reversed_runs() {
+        let data = Data::from_floats(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]).reversed_in_runs(3);
+        assert_eq!(data.part(4..20).to_floats().unwrap(), [2.0, 1.0, 6.0, 5.0]);
     }
 
     #[test]

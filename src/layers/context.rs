@@ -46,6 +46,17 @@ impl<'g> Layer<'g> {
         self.proto.phase.map_or(self.settings.phase, |_| self.proto.phase().into()) == Phase::Train
     }
 
+    /// For a layer that draws random numbers in the TRAIN phase.
+    pub fn refuse_randomness_of_training(&self) -> Result<()> {
+        if self.is_training() {
+            return Err(
+                error!(Unsupported: "{} is random in the TRAIN `phase`, so no graph can equal it", self.proto.r#type())
+                    .remedy("use the TEST phase"),
+            );
+        }
+        Ok(())
+    }
+
     /// One of the messages that the variant's row lists. It has its defaults if the prototxt leaves it out, or if
     /// the row does not list it, so one function can serve the forks that only add fields.
     pub fn param<M: Parameter>(&self) -> M {

@@ -11,6 +11,7 @@ mod normalization;
 mod parameters;
 mod python;
 mod rcnn;
+mod recognition;
 mod resize;
 mod segmentation;
 mod sequence;

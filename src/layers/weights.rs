@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::Layer;
 use crate::Result;
-use crate::caffe::proto::FillerParameter;
-use crate::caffe::text::Parameter;
+use crate::caffe::proto::{DeeplabLayerFields, FillerParameter};
+use crate::caffe::text::{Parameter, bind};
 use crate::caffe::weights::{Blob, Weights, same_layout};
 use crate::caffe::{element_count, filler};
 use crate::files::Data;
@@ -90,7 +90,7 @@ impl<'g> Layer<'g> {
         blob.check().map_err(|error| error.context(format_args!("{} in {}", which(), self.file_name())))?;
         let same_count = element_count(&blob.dims) == element_count(dims);
         let may_differ = self.proto.param.get(index).is_some_and(|spec| spec.share_mode == Some(1));
-        if same_layout(&blob.dims, dims) || (same_count && may_differ) {
+        if same_layout(&blob.dims, dims) || (same_count && (may_differ || !self.has_strict_dim())) {
             return Ok(blob.data.clone());
         }
         let remedy = match same_count {
@@ -98,6 +98,12 @@ impl<'g> Layer<'g> {
             false => "use the prototxt and the input size that these weights were trained with",
         };
         Err(error!("its {} must be {}, but the weights have {}", which(), list(dims), list(&blob.dims)).remedy(remedy))
+    }
+
+    /// Without it, DeepLab v1 takes a stored blob of any shape that has the right count.
+    fn has_strict_dim(&self) -> bool {
+        let written = self.itself().definition.own_field("strict_dim");
+        bind::<DeeplabLayerFields>("layer", written, &mut Vec::new()).strict_dim()
     }
 
     fn filled(&self, index: usize, role: &str, dims: &[i64], filler: Option<&FillerParameter>) -> Result<Data> {

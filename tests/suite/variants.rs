@@ -61,7 +61,7 @@ fn readings_that_agree_are_not_mentioned() {
     assert!(read_as(&net(&[1, 1, 4, 4], &pool("x", "y", 3, 2), &[]), "").is_empty());
     let normalize = "layer { name: 'n' type: 'Normalize' bottom: 'x' top: 'y' }";
     assert!(read_as(&net(&[1, 4], normalize, &[]), "").is_empty());
-    assert_eq!(net(&[1, 4, 2, 2], normalize, &[]).convert("").unwrap().variants[0].others, ["yjxiong"]);
+    assert_eq!(net(&[1, 4, 2, 2], normalize, &[]).convert("").unwrap().variants[0].others, ["yjxiong", "sint"]);
 }
 
 #[test]

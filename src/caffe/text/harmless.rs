@@ -29,6 +29,7 @@ const IN_MESSAGE: &[(&str, &[&str])] = &[
         "LayerParameter",
         &[
             "propagate_down",
+            "strict_dim",
             "reshape_every_iter",
             "blobs_lr",
             "weight_decay",

@@ -1,6 +1,7 @@
-//! ReLU6 (chuanqi305/ssd, relu6_layer.cpp) and Mish (ChenYingpeng/darknet2caffe, mish_layer.cpp).
+//! ReLU6 (chuanqi305/ssd, relu6_layer.cpp), BReLU (yanhuama/mycaffe), Mish (ChenYingpeng/darknet2caffe,
+//! mish_layer.cpp) and Sparsify (wenwei202/caffe, sparsify_layer.cpp).
 
-use crate::caffe::proto::{LeakyRelu6Fields, OpenvinoRelu6Fields};
+use crate::caffe::proto::{BreluParameter, LeakyRelu6Fields, OpenvinoRelu6Fields, SparsifyParameter};
 use crate::layers::stock::activation::leaky_relu;
 use crate::layers::{Layer, Tops};
 
@@ -18,4 +19,21 @@ pub fn relu6<'g>(layer: &Layer<'g>) -> Tops<'g> {
 /// `x · tanh(ln(1 + eˣ))`
 pub fn mish<'g>(layer: &Layer<'g>) -> Tops<'g> {
     Ok(vec![layer.x() * layer.x().apply("Softplus").apply("Tanh")])
+}
+
+/// `min(max(x, minval), maxval)`
+pub fn brelu<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<BreluParameter>();
+    let (Some(least), Some(most)) = (p.minval, p.maxval) else {
+        bail!("`brelu_param` needs both minval and maxval, since their defaults are unknown");
+    };
+    Ok(vec![layer.x().clip(least.min(most), most)])
+}
+
+/// Moves each value towards 0 by `thre`.
+pub fn sparsify<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let threshold = layer.param::<SparsifyParameter>().thre();
+    ensure!(threshold >= 0.0, "`thre` must not be negative");
+    let x = layer.x();
+    Ok(vec![if threshold == 0.0 { x } else { x - x.clip(-threshold, threshold) }])
 }

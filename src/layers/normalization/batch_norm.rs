@@ -4,15 +4,19 @@
 //! |---|---|
 //! | BVLC/caffe | mean, variance, and a factor that both are divided by |
 //! | BVLC/caffe from 22 October to 14 November 2015 | the same, with the mean of the squares for the variance |
+//! | happynear/caffe-windows | BVLC's |
 //! | intel/caffe | BVLC's, then a scale and a shift |
 //! | NVIDIA/caffe from 0.16 | mean, variance, an unused element, and perhaps a scale and a shift |
 //! | NVIDIA/caffe 0.15 | scale, shift, mean, variance, an unused element |
 //! | NVIDIA/caffe 0.14 with cuDNN | scale, shift, an unused element, mean, variance |
 
-use super::statistics::{Affine, Moments, by_batch, by_stored, channels, with_channel_axis};
+use super::statistics::{Affine, Moments, batch_axes, batch_normalized, by_batch, channels, with_channel_axis};
 use crate::Result;
-use crate::caffe::proto::{BatchNormParameter, FillerParameter, IntelBatchNormFields, NvcaffeBatchNormFields};
+use crate::caffe::proto::{
+    BatchNormParameter, FillerParameter, HappynearBatchNormFields, IntelBatchNormFields, NvcaffeBatchNormFields,
+};
 use crate::files::Data;
+use crate::graph::Reduce;
 use crate::layers::{Layer, NetLayer, Tops};
 
 /// The least epsilon of cuDNN, which NVCaffe adopts.
@@ -22,14 +26,12 @@ const DEEP: usize = 10;
 
 /// Normalises by `moments` or, without them, by the batch.
 fn normalize<'g>(layer: &Layer<'g>, moments: Option<Moments>, affine: Option<Affine>, epsilon: f32) -> Tops<'g> {
-    let x = with_channel_axis(layer.x());
-    let y = match (moments, affine) {
-        (Some(moments), Some(affine)) => by_stored(layer, x, moments, affine, epsilon)?,
-        (Some(moments), None) => by_stored(layer, x, moments, Affine::identity(channels(layer)?), epsilon)?,
-        (None, Some(affine)) => affine.apply(layer, by_batch(layer, x, epsilon)[0]),
-        (None, None) => by_batch(layer, x, epsilon)[0],
-    };
-    Ok(vec![y.reshape(&layer.x().shape())])
+    let x = layer.x();
+    if moments.is_none() && affine.is_none() {
+        return Ok(vec![by_batch(layer, with_channel_axis(x), epsilon)[0].reshape(&x.shape())]);
+    }
+    let affine = affine.unwrap_or(Affine::identity(channels(layer)?));
+    Ok(vec![batch_normalized(layer, x, moments, affine, epsilon)?])
 }
 
 fn take_factor(layer: &Layer) -> Result<f32> {
@@ -61,9 +63,36 @@ pub fn early<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let mut moments = take_running_moments(layer)?;
     if let Some(Moments { mean, variance }) = &mut moments {
         let pairs = variance.to_floats()?.into_iter().zip(mean.to_floats()?);
-        *variance = Data::from_floats(&pairs.map(|(square, mean)| square - mean * mean).collect::<Vec<_>>());
+        let variances: Vec<f32> = pairs.map(|(square, mean)| square - mean * mean).collect();
+        *variance = Data::from_floats(&variances);
     }
     normalize(layer, moments, None, layer.param::<BatchNormParameter>().eps())
+}
+
+/// BVLC's, but it can leave out either the subtraction or the division.
+pub fn happynear<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<HappynearBatchNormFields>();
+    let mut epsilon = layer.param::<BatchNormParameter>().eps();
+    let channels = channels(layer)? as u64;
+    if let Some(mut moments) = take_running_moments(layer)? {
+        if p.disable_mean() {
+            moments.mean = Data::filled(0.0, channels);
+        }
+        if p.disable_variance() {
+            // The two add up to 1.
+            moments.variance = Data::filled(0.5, channels);
+            epsilon = 0.5;
+        }
+        return normalize(layer, Some(moments), None, epsilon);
+    }
+    let mut y = with_channel_axis(layer.x());
+    if !p.disable_mean() {
+        y = y - y.reduce(Reduce::Mean, batch_axes(y), true);
+    }
+    if !p.disable_variance() {
+        y = y / ((y * y).reduce(Reduce::Mean, batch_axes(y), true) + epsilon).apply("Sqrt");
+    }
+    Ok(vec![y.reshape(&layer.x().shape())])
 }
 
 pub fn intel<'g>(layer: &Layer<'g>) -> Tops<'g> {

@@ -1,10 +1,13 @@
 //! The layers called BN (bn_layer.cpp in each fork), which hold their own scale and shift.
 
-use super::statistics::{Affine, Moments, by_batch, by_stored, channels, with_channel_axis};
+use super::statistics::{Affine, Moments, batch_normalized, by_batch, channels};
 use crate::Result;
 use crate::caffe::proto::segnet_bn_parameter::BnMode;
-use crate::caffe::proto::{FillerParameter, MovingAverageBnParameter, PspnetBnParameter, SegnetBnParameter};
+use crate::caffe::proto::{
+    CtpnBnParameter, FillerParameter, MovingAverageBnParameter, PspnetBnParameter, SegnetBnParameter,
+};
 use crate::files::Data;
+use crate::layers::context::fixed;
 use crate::layers::{Layer, Tops};
 
 fn take_affine(layer: &Layer, scale: Option<&FillerParameter>, shift: Option<&FillerParameter>) -> Result<Affine> {
@@ -14,12 +17,7 @@ fn take_affine(layer: &Layer, scale: Option<&FillerParameter>, shift: Option<&Fi
 
 /// Normalises by `moments` or, without them, by the batch.
 fn normalize<'g>(layer: &Layer<'g>, moments: Option<Moments>, affine: Affine, epsilon: f32) -> Tops<'g> {
-    let x = with_channel_axis(layer.x());
-    let y = match moments {
-        Some(moments) => by_stored(layer, x, moments, affine, epsilon)?,
-        None => affine.apply(layer, by_batch(layer, x, epsilon)[0]),
-    };
-    Ok(vec![y.reshape(&layer.x().shape())])
+    Ok(vec![batch_normalized(layer, layer.x(), moments, affine, epsilon)?])
 }
 
 /// hszhao/PSPNet's and yjxiong/caffe's, with the blobs scale, shift, mean and variance.
@@ -72,6 +70,31 @@ pub fn segnet<'g>(layer: &Layer<'g>) -> Tops<'g> {
     }
     let [normalised, mean, variance] = by_batch(layer, x, 1e-9);
     Ok(vec![affine.apply(layer, normalised), mean, variance])
+}
+
+/// tianzhi0549/CTPN's, which reads its stored statistics only with `moving_average`, and can normalise rows.
+pub fn ctpn<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<CtpnBnParameter>();
+    let axis = p.axis() as usize;
+    ensure!(axis == 1 || axis == 2, "`axis` must be 1 or 2");
+    let x = layer.x().reshape(&layer.padded_shape(0)?).swap_axes(1, axis);
+    let mut dims = [1; 4];
+    dims[axis] = fixed(&x.dim(1))?;
+    let scale = layer.blob("scale", &dims, p.scale_filler.as_ref())?;
+    let shift = layer.blob("shift", &dims, p.shift_filler.as_ref())?;
+    let stored = Moments { mean: layer.blob("mean", &dims, None)?, variance: layer.blob("variance", &dims, None)? };
+    let uses_stored = p.moving_average() && !layer.is_training();
+    let y = batch_normalized(layer, x, uses_stored.then_some(stored), Affine { scale, shift }, p.var_eps())?;
+    Ok(vec![y.swap_axes(1, axis).reshape(&layer.x().shape())])
+}
+
+pub fn has_statistics_and_segnets_fillers(layer: &Layer) -> bool {
+    let p = layer.param::<CtpnBnParameter>();
+    layer.blob_count() == 4 && (p.scale_filler.is_some() || p.shift_filler.is_some())
+}
+
+pub fn has_moving_average(layer: &Layer) -> bool {
+    layer.param::<CtpnBnParameter>().moving_average.is_some()
 }
 
 pub fn lacks_statistics(layer: &Layer) -> bool {

@@ -2,12 +2,14 @@
 
 mod batch_norm;
 mod bn;
-mod normalize;
+mod group;
+mod norm;
 pub mod statistics;
 
 use super::table::variant::{Variant, always};
 use crate::caffe::proto::{
-    BatchNormParameter, HappynearNormalizeParameter, IntelBatchNormFields, MovingAverageBnParameter,
+    BatchNormParameter, CtpnBnParameter, GrnParameter, GroupNormParameter, HappynearBatchNormFields,
+    HappynearNormalizeParameter, IntelBatchNormFields, L2NormParameter, MovingAverageBnParameter,
     NvcaffeBatchNormFields, PspnetBnParameter, ScaleParameter, SegnetBnParameter, SsdNormalizeParameter,
 };
 
@@ -40,6 +42,10 @@ pub const VARIANTS: &[Variant] = &[
         .block::<BatchNormParameter>("batch_norm_param")
         .rival_when("no variance is below its mean squared", batch_norm::may_be_early)
         .serves("DeepSaliency"),
+    Variant::new("BatchNorm", batch_norm::happynear)
+        .fork("happynear", "happynear")
+        .block::<BatchNormParameter>("batch_norm_param")
+        .block::<HappynearBatchNormFields>("batch_norm_param"),
     Variant::new("Scale", batch_norm::absorbed_scale)
         .fork("intel", "Intel Caffe")
         .block::<ScaleParameter>("scale_param")
@@ -61,17 +67,43 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("BN", bn::moving_average)
         .fork("moving-average", "yjxiong in 2015")
         .block::<MovingAverageBnParameter>("bn_param"),
-    Variant::new("Normalize", normalize::happynear)
+    Variant::new("BN", bn::ctpn)
+        .fork("ctpn", "CTPN")
+        .block::<CtpnBnParameter>("bn_param")
+        .when("it has four blobs and a scale_filler or shift_filler", bn::has_statistics_and_segnets_fillers)
+        .rival_when("it has a moving_average", bn::has_moving_average),
+    Variant::new("GRN", norm::grn).fork("openvino", "OpenVINO").block::<GrnParameter>("grn_param"),
+    Variant::new("GroupNorm", group::group_norm)
+        .fork("group-norm", "dongyf43")
+        .block::<GroupNormParameter>("group_norm_param"),
+    Variant::new("InstanceNorm", group::instance_norm)
+        .fork("plain", "an unnamed fork")
+        .note("no weights, and an epsilon of 1e-4"),
+    Variant::new("L2Norm", norm::part_reid).fork("part-reid", "part_reid").serves("Part-aligned re-identification"),
+    Variant::new("L2Norm", norm::face_parsing)
+        .fork("face-parsing", "Face_Parsing_2016")
+        .block::<L2NormParameter>("l2norm_param")
+        .rival_when("", always),
+    Variant::new("L2Normalization", norm::l2_normalization).fork("caffe-tea", "caffe-tea"),
+    Variant::new("L2Normalize", norm::l2_normalize)
+        .fork("compact-bilinear", "compact_bilinear_pooling")
+        .serves("Bilinear CNN"),
+    Variant::new("NormL2", norm::l2_normalize).fork("arcface", "arcface-caffe").serves("AdaCos"),
+    Variant::new("Normalize", norm::happynear)
         .fork("happynear", "happynear")
         .block::<HappynearNormalizeParameter>("normalize_param")
         .tops(1..=2)
         .serves("NormFace, AM-Softmax"),
-    Variant::new("Normalize", normalize::ssd)
+    Variant::new("Normalize", norm::ssd)
         .fork("ssd", "SSD")
         .block::<SsdNormalizeParameter>("norm_param")
-        .when("it has a weight", normalize::has_a_weight)
+        .when("it has a weight", norm::has_a_weight)
         .serves("SSD, ParseNet"),
-    Variant::new("Normalize", normalize::yjxiong)
+    Variant::new("Normalize", norm::yjxiong)
         .fork("yjxiong", "yjxiong")
-        .rival_when("its bottom has a height or a width", normalize::has_a_map),
+        .rival_when("its bottom has a height or a width", norm::has_a_map),
+    Variant::new("Normalize", norm::sint)
+        .fork("sint", "SINT")
+        .rival_when("its bottom has a height or a width", norm::has_a_map)
+        .serves("SINT"),
 ];

@@ -7,12 +7,14 @@ use crate::layers::Layer;
 use crate::layers::context::fixed;
 
 /// One value per channel each.
+#[derive(Clone)]
 pub struct Moments {
     pub mean: Data,
     pub variance: Data,
 }
 
 /// One value per channel each.
+#[derive(Clone)]
 pub struct Affine {
     pub scale: Data,
     pub shift: Data,
@@ -78,7 +80,7 @@ fn per_channel<'g>(layer: &Layer<'g>, role: &str, data: Data) -> Var<'g> {
 }
 
 /// `x` normalised by stored statistics.
-pub fn by_stored<'g>(layer: &Layer<'g>, x: Var<'g>, moments: Moments, affine: Affine, epsilon: f32) -> Result<Var<'g>> {
+fn by_stored<'g>(layer: &Layer<'g>, x: Var<'g>, moments: Moments, affine: Affine, epsilon: f32) -> Result<Var<'g>> {
     moments.refuse_nan(epsilon)?;
     let vectors =
         [("scale", affine.scale), ("shift", affine.shift), ("mean", moments.mean), ("variance", moments.variance)];
@@ -90,9 +92,34 @@ pub fn by_batch<'g>(layer: &Layer<'g>, x: Var<'g>, epsilon: f32) -> [Var<'g>; 3]
     if layer.is_training() {
         layer.note("in the TRAIN phase it takes its statistics from each batch, and not the stored ones");
     }
-    let others = (0..x.rank()).filter(|&axis| axis != 1);
-    let mean = x.reduce(Reduce::Mean, others.clone(), true);
+    standardized(x, &batch_axes(x), epsilon)
+}
+
+/// All but the channels.
+pub fn batch_axes(x: Var) -> Vec<usize> {
+    (0..x.rank()).filter(|&axis| axis != 1).collect()
+}
+
+/// `x` normalised by its own statistics along `axes`, and that mean and variance.
+pub fn standardized<'g>(x: Var<'g>, axes: &[usize], epsilon: f32) -> [Var<'g>; 3] {
+    let mean = x.reduce(Reduce::Mean, axes.to_vec(), true);
     let centred = x - mean;
-    let variance = (centred * centred).reduce(Reduce::Mean, others, true);
+    let variance = (centred * centred).reduce(Reduce::Mean, axes.to_vec(), true);
     [centred / (variance + epsilon).apply("Sqrt"), mean, variance]
+}
+
+/// `x` normalised by `moments` or, without them, by the batch; then scaled and shifted.
+pub fn batch_normalized<'g>(
+    layer: &Layer<'g>,
+    x: Var<'g>,
+    moments: Option<Moments>,
+    affine: Affine,
+    epsilon: f32,
+) -> Result<Var<'g>> {
+    let with_channels = with_channel_axis(x);
+    let y = match moments {
+        Some(moments) => by_stored(layer, with_channels, moments, affine, epsilon)?,
+        None => affine.apply(layer, by_batch(layer, with_channels, epsilon)[0]),
+    };
+    Ok(y.reshape(&x.shape()))
 }

@@ -3,7 +3,7 @@
 //! BVLC's Crop takes its offsets from `crop_param`, and 0 without it. HED's Crop (s9xie/hed, crop_layer.cpp) and
 //! AutoCrop (yun-liu/RCF) have no parameters, and line their bottoms up by following the layers before them.
 
-use crate::caffe::proto::{CropCenterParameter, CropParameter};
+use crate::caffe::proto::{CropCenterParameter, CropParameter, DeeplabPaddingParameter};
 use crate::graph::Dim;
 use crate::layers::{Layer, NetLayer, Tops};
 use crate::words::list;
@@ -77,7 +77,7 @@ fn crop_from<'g>(layer: &Layer<'g>, first_axis: usize, offsets: &[i64]) -> Tops<
         );
         cuts.push((axis, offset.into(), end));
     }
-    let offset = |axis: usize| axis.checked_sub(first_axis).and_then(|at| offsets.get(at).copied()).unwrap_or(0);
+    let offset = |axis: usize| if (first_axis..x.rank()).contains(&axis) { offsets[axis - first_axis] } else { 0 };
     layer.top_grid.set(Some(layer.grids[0].cropped([offset(2), offset(3)])));
     Ok(vec![x.crop(&cuts)])
 }
@@ -92,4 +92,19 @@ pub fn crop_center<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let leaves_some = cuts.iter().all(|(_, start, end)| (end - start).known().is_none_or(|size| size > 0));
     ensure!(leaves_some, "`crop_size` leaves nothing of {}", layer.describe(0));
     Ok(vec![x.crop(&cuts)])
+}
+
+/// DeepLab v1's (TheLegendAli/DeepLab-Context, padding_layer.cpp), which adds zeros around a map, or crops it.
+pub fn padding<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let p = layer.param::<DeeplabPaddingParameter>();
+    let x = layer.x().reshape(&layer.padded_shape(0)?);
+    let before = i64::from(p.pad_beg());
+    let after = i64::from(p.pad_end());
+    if before >= 0 && after >= 0 {
+        return Ok(vec![x.pad(&dims![before, before], &dims![after, after], 0.0)]);
+    }
+    ensure!(before <= 0 && after <= 0, "`pad_beg` and pad_end must both pad or both crop");
+    let leaves_some = [2, 3].iter().all(|&axis| x.dim(axis).known().is_none_or(|size| size + before + after > 0));
+    ensure!(leaves_some, "`pad_beg` and pad_end leave nothing of {}", layer.describe(0));
+    Ok(vec![x.crop(&[2, 3].map(|axis| (axis, Dim::from(-before), x.dim(axis) + after)))])
 }

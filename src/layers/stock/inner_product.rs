@@ -11,16 +11,20 @@ pub fn inner_product<'g>(layer: &Layer<'g>) -> Tops<'g> {
     Ok(vec![multiply(layer, layer.x(), weight, bias)?])
 }
 
-/// Takes the weight and the bias.
-pub fn weights<'g>(layer: &Layer<'g>) -> Result<(Var<'g>, Option<Var<'g>>)> {
+pub fn weight_shape(layer: &Layer) -> Result<[i64; 2]> {
     let p = layer.param::<InnerProductParameter>();
     let features = &layer.x().shape()[layer.axis("axis", p.axis())?..];
     features.iter().try_for_each(|size| fixed(size).map(drop))?;
     let outputs = positive("num_output", p.num_output())?;
     let inputs = fixed(&Dim::product(features))?;
-    let dims = if p.transpose() { [inputs, outputs] } else { [outputs, inputs] };
-    let weight = layer.weight("weight", &dims, p.weight_filler.as_ref())?;
-    Ok((weight, layer.bias(p.bias_term(), outputs, p.bias_filler.as_ref())?))
+    Ok(if p.transpose() { [inputs, outputs] } else { [outputs, inputs] })
+}
+
+/// Takes the weight and the bias.
+pub fn weights<'g>(layer: &Layer<'g>) -> Result<(Var<'g>, Option<Var<'g>>)> {
+    let p = layer.param::<InnerProductParameter>();
+    let weight = layer.weight("weight", &weight_shape(layer)?, p.weight_filler.as_ref())?;
+    Ok((weight, layer.bias(p.bias_term(), p.num_output().into(), p.bias_filler.as_ref())?))
 }
 
 /// `x` stands for the first bottom.

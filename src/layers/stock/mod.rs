@@ -55,7 +55,7 @@ pub const VARIANTS: &[Variant] = &[
         .block::<DummyDataParameter>("dummy_data_param")
         .bottoms(0..=0)
         .tops(1..=ANY)
-        .note("constant fillers only"),
+        .note("constant and sequence fillers only"),
     Variant::new("Eltwise", eltwise::eltwise).block::<EltwiseParameter>("eltwise_param").bottoms(2..=ANY),
     Variant::new("ELU", activation::elu).block::<EluParameter>("elu_param"),
     Variant::new("Embed", select::embed).block::<EmbedParameter>("embed_param").traits(&[Weights]),

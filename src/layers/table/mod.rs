@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 pub use self::dialect::Dialect;
 use self::variant::Variant;
 use super::{
-    backbone, detection, flow, normalization, rcnn, resize, segmentation, sequence, stock, training, vendor, volume,
+    backbone, detection, flow, normalization, rcnn, recognition, resize, segmentation, sequence, stock, training,
+    vendor, volume,
 };
 use crate::caffe::LayerDefinition;
 use crate::caffe::proto::LayerParameter;
@@ -30,6 +31,7 @@ static FAMILIES: &[(&str, &[Variant])] = &[
     ("Resizing", resize::VARIANTS),
     ("Optical flow, stereo and warping", flow::VARIANTS),
     ("Volumes and video", volume::VARIANTS),
+    ("Faces and fine-grained recognition", recognition::VARIANTS),
     ("Sequences", sequence::VARIANTS),
     ("Vendors", vendor::VARIANTS),
     ("Inputs, losses and sinks", training::VARIANTS),
