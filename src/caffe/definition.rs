@@ -47,6 +47,8 @@ pub struct LayerDefinition {
     pub own_fields: Vec<Field<'static>>,
     /// Whether it was written in V1 or V0 syntax.
     pub is_legacy: bool,
+    /// Whether it stands for inputs that have five `input_dim` each.
+    pub has_five_input_dims: bool,
     /// Where it starts in the text.
     pub offset: usize,
 }
@@ -57,7 +59,7 @@ impl LayerDefinition {
         let own_fields = fields.extract_if(.., is_own).map(Field::into_owned).collect();
         let mut bad_fields = Vec::new();
         let proto = bind(if is_legacy { "layers" } else { "layer" }, &fields, &mut bad_fields);
-        Self { proto, bad_fields, own_fields, is_legacy, offset }
+        Self { proto, bad_fields, own_fields, is_legacy, has_five_input_dims: false, offset }
     }
 
     fn input(names: Vec<String>, shape: Vec<BlobShape>, offset: usize) -> Self {
@@ -258,13 +260,15 @@ fn refuse_solver(header: &[Field]) -> Result<(), TextError> {
 
 fn input_layer(net: NetParameter, offset: usize) -> Result<LayerDefinition, TextError> {
     let mut shape = net.input_shape;
+    // C3D-v1.0 and other forks for volumes give five.
+    let axes = if net.input_dim.len() == 5 * net.input.len() { 5 } else { 4 };
     if !net.input_dim.is_empty() {
-        if !shape.is_empty() || net.input_dim.len() != 4 * net.input.len() {
+        if !shape.is_empty() || net.input_dim.len() != axes * net.input.len() {
             let remedy = "give four `input_dim` for each `input`, or one `input_shape` for each";
             return Err(TextError::new(offset, "the `input_dim` lines do not match the inputs", remedy));
         }
         let shape_of = |dims: &[i32]| BlobShape { dim: dims.iter().map(|&size| size.into()).collect() };
-        shape = net.input_dim.chunks(4).map(shape_of).collect();
+        shape = net.input_dim.chunks(axes).map(shape_of).collect();
     }
-    Ok(LayerDefinition::input(net.input, shape, offset))
+    Ok(LayerDefinition { has_five_input_dims: axes == 5, ..LayerDefinition::input(net.input, shape, offset) })
 }

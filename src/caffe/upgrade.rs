@@ -109,6 +109,12 @@ impl<'a> Upgrader<'a> {
             kind = current_type(&field.value.scalar().unwrap_or_default()).to_owned();
             field.value = Value::Text(kind.clone().into_bytes().into());
         }
+        // C3D-v1.0's video layers keep their clip's sizes in a block that later forks gave a name of its own.
+        if kind.starts_with("VIDEO_")
+            && let Some(sizes) = fields.iter().find(|field| field.name == "image_data_param")
+        {
+            fields.push(Field { name: "video_data_param".into(), ..sizes.clone() });
+        }
         if is_v0 { self.upgrade_v0(&kind, fields) } else { Ok(Some(fields)) }
     }
 

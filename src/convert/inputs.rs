@@ -4,6 +4,7 @@ use super::plan::{Plan, Top};
 use super::roles::Role;
 use super::{InputShape, Options, Size};
 use crate::Result;
+use crate::caffe::LayerDefinition;
 use crate::caffe::proto::LayerParameter;
 use crate::graph::Dim;
 use crate::layers::{Trait, variants_of};
@@ -53,10 +54,15 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
                 shapes[top.index].dim.iter().copied().map(Some).collect()
             }
         },
-        (_, 0) => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
+        (_, 0) => match video_sizes(plan, plan.steps[top.step].layer) {
+            Some(sizes) => sizes,
+            None => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
+        },
         _ => vec![None; 4],
     };
-    let hints = ["1", "3", "HEIGHT", "WIDTH"].into_iter().chain(std::iter::repeat("SIZE"));
+    let hints: &[&str] =
+        if sizes.len() == 5 { &["1", "3", "DEPTH", "HEIGHT", "WIDTH"] } else { &["1", "3", "HEIGHT", "WIDTH"] };
+    let hints = hints.iter().copied().chain(std::iter::repeat("SIZE"));
     let hint = sizes
         .iter()
         .zip(hints)
@@ -67,6 +73,32 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
         Some(sizes) => Err(error!("the input \"{name}\" has the `shape` {}", list(sizes)).remedy(remedy)),
         None => Err(error!("the prototxt does not give the shape of the input \"{name}\"").remedy(remedy)),
     }
+}
+
+/// The sizes of a data layer that reads videos, if its fork is clear.
+fn video_sizes(plan: &Plan, layer: &LayerDefinition) -> Option<Vec<Option<i64>>> {
+    const BLOCK: &str = "video_data_param";
+    layer.own_field(BLOCK)?;
+    let size = |field| layer.written(BLOCK, field)?.parse::<i32>().ok().filter(|&size| size > 0).map(i64::from);
+    let transformed = layer.proto.transform_param.as_ref().and_then(|transform| transform.crop_size);
+    let crop = transformed.filter(|&size| size > 0).map(i64::from).or(size("crop_size"));
+    let height = crop.or(size("new_height"));
+    let width = crop.or(size("new_width"));
+
+    // yjxiong/caffe (TSN, ECO) stacks the frames as channels: three for a picture, and two for a flow.
+    let modality = layer.written(BLOCK, "modality");
+    if modality.is_some() || size("num_segments").is_some() {
+        let per_frame: i64 = if modality.as_deref() == Some("RGB") { 3 } else { 2 };
+        let frames = size("new_length").unwrap_or(1) * size("num_segments").unwrap_or(1);
+        return Some(vec![size("batch_size"), per_frame.checked_mul(frames), height, width]);
+    }
+    // C3D and video-caffe give time an axis of its own.
+    let takes_clips = |layer_type: &str| layer_type.ends_with("3D") || layer_type.starts_with("Nd");
+    if !layer.is_legacy && !plan.steps.iter().any(|step| takes_clips(step.layer.proto.r#type())) {
+        return None;
+    }
+    let channels = if layer.written(BLOCK, "is_color").as_deref() == Some("false") { 1 } else { 3 };
+    Some(vec![size("batch_size"), Some(channels), size("new_length"), height, width])
 }
 
 /// Batch, channels, height and width, as far as one of Caffe's own data layers fixes them.

@@ -98,8 +98,8 @@ pub fn product<'g>(layer: &Layer<'g>) -> Tops<'g> {
 pub fn is_of_1_0(layer: &Layer) -> bool {
     fn is_sign(other: &NetLayer) -> bool {
         let layer_type = other.definition.proto.r#type();
-        let is_c3ds = layer_type.ends_with("3D") || layer_type.starts_with("VIDEO_") || layer_type == "Input";
-        other.definition.is_legacy && is_c3ds
+        let is_c3ds = layer_type.ends_with("3D") || layer_type.starts_with("VIDEO_");
+        other.definition.has_five_input_dims || (other.definition.is_legacy && is_c3ds)
     }
     layer.itself().definition.is_legacy && layer.net.ask("C3D-v1.0", |layers| layers.iter().any(is_sign))
 }
