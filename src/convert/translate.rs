@@ -240,7 +240,10 @@ impl<'a> Translator<'a> {
 
     /// `None` if the step that writes it was not built.
     fn read(&self, read: Read) -> Option<(Var<'a>, Grid)> {
-        let top = |top: Top| self.steps[top.step].tops[top.index].map(|(id, grid)| (self.g.var(id), grid));
+        let top = |top: Top| {
+            let (id, grid) = (*self.steps[top.step].tops.get(top.index)?)?;
+            Some((self.g.var(id), grid))
+        };
         let (named, grid) = top(read.named)?;
         if read.written == read.named {
             return Some((named, grid));
@@ -335,6 +338,7 @@ impl<'a> Translator<'a> {
 
     /// Names a layer's results, and keeps them for its readers. Values from `first_value` on are the layer's own.
     fn record_tops(&mut self, layer: &Layer<'a>, tops: Vec<Var<'a>>, first_value: ValueId) -> Result<()> {
+        let left_in_bottom = tops.get(layer.proto.top.len()).map(|var| (var.id, layer.grids[0]));
         let mut claimed = FxHashSet::default();
         for (position, (var, name)) in tops.into_iter().zip(&layer.proto.top).enumerate() {
             let shape = var.shape();
@@ -354,6 +358,9 @@ impl<'a> Translator<'a> {
             }
             // A top at which the graph starts stays the input that it is.
             self.steps[layer.index].tops[position].get_or_insert((var.id, grid_of_top(layer, &shape)));
+        }
+        if left_in_bottom.is_some() {
+            self.steps[layer.index].tops.push(left_in_bottom);
         }
         Ok(())
     }

@@ -24,7 +24,7 @@ pub struct Top {
 pub struct Read {
     /// Gives the shape.
     pub named: Top,
-    /// Gives the values.
+    /// Gives the values. For [`Trait::OverwritesBottom`] it is a nameless top after the step's last.
     pub written: Top,
 }
 
@@ -114,6 +114,11 @@ impl<'a> Plan<'a> {
         let is_alone = bottoms.len() == 1 && proto.top.len() == 1;
         let shares_memory = role.has(Trait::SharesMemory) || (is_alone && role.has(Trait::SharesMemoryAlone));
         let shared = bottoms.first().and_then(|name| self.names.get(name.as_str())).filter(|_| shares_memory).copied();
+        if role.has(Trait::OverwritesBottom)
+            && let Some(bottom) = bottoms.first().and_then(|name| self.names.get(name.as_str()))
+        {
+            self.overwrite(bottom.memory, Top { step: self.steps.len(), index: proto.top.len() });
+        }
         let bottoms: FxHashSet<_> = proto.bottom.iter().collect();
         for (index, name) in proto.top.iter().enumerate() {
             let top = Top { step: self.steps.len(), index };

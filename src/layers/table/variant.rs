@@ -25,6 +25,8 @@ pub enum Trait {
     SharesMemoryAlone,
     /// Its second bottom gives only a size, so a label that it resizes to a result stays a label.
     SizedBySecond,
+    /// It changes its first bottom's values. Its function gives the new ones after its tops.
+    OverwritesBottom,
     /// Its tops become inputs.
     Data,
     /// It scores its bottoms for training. It is cut, and they become outputs.
@@ -130,6 +132,11 @@ impl Variant {
         self.with_block(Block { name, schema: M::SCHEMA, may_repeat: false })
     }
 
+    /// [`Self::block`] for one that a layer may have several times.
+    pub(in crate::layers) const fn repeated_block<M: Parameter>(self, name: &'static str) -> Self {
+        self.with_block(Block { name, schema: M::SCHEMA, may_repeat: true })
+    }
+
     const fn with_block(mut self, block: Block) -> Self {
         let mut free = 0;
         while self.blocks[free].is_some() {
@@ -231,7 +238,9 @@ impl Variant {
         let mut tops = (self.convert)(layer)?;
         let named = if self.has(Trait::Bypassed) { 1 } else { layer.proto.top.len() };
         ensure!(tops.len() >= named, "with these bottoms and parameters it has {} `top`, not {named}", tops.len());
-        tops.truncate(named);
+        if !self.has(Trait::OverwritesBottom) {
+            tops.truncate(named);
+        }
         Ok(tops)
     }
 }
