@@ -1,14 +1,16 @@
 //! Volumes and video.
 
 mod c3d;
+mod conv_lstm;
 pub mod pooling;
 mod video_caffe;
 
 use super::table::variant::Trait::Weights;
 use super::table::variant::{ANY, Variant};
 use crate::caffe::proto::{
-    C3dConvolutionParameter, C3dPoolingParameter, ConvolutionParameter, InnerProductParameter, P3dPoolingFields,
-    PoolingDilationFields, PoolingListFields, PoolingParameter, WindowShapeFields,
+    C3dConvolutionParameter, C3dPoolingParameter, ConvolutionParameter, InnerProductParameter, LstmConvolutionFields,
+    LstmDebugParameter, P3dPoolingFields, PoolingDilationFields, PoolingListFields, PoolingParameter,
+    RecurrentParameter, WindowShapeFields,
 };
 
 const IS_C3D: &str = "the net is in V1 syntax, with five input_dim or a type of C3D's";
@@ -98,4 +100,15 @@ pub const VARIANTS: &[Variant] = &[
         .block::<WindowShapeFields>("pooling_param")
         .serves("C3D")
         .note(CUDNN_AVERAGE),
+    Variant::new("ConvLSTM", conv_lstm::conv_lstm)
+        .fork("convlstm", "ConvLSTM-for-Caffe")
+        .repeated_block::<ConvolutionParameter>("lstm_conv_param")
+        .repeated_block::<LstmConvolutionFields>("lstm_conv_param")
+        .block::<RecurrentParameter>("recurrent_param")
+        .block::<LstmDebugParameter>("lstm_debug_param")
+        .bottoms(2..=5)
+        .tops(1..=ANY)
+        .traits(&[Weights])
+        .serves("PDB, DAVSOD, AGS")
+        .note("`expose` is refused"),
 ];
