@@ -2,6 +2,9 @@
 
 mod flow;
 
+mod vendors;
+mod volume;
+
 use caffe2onnx::ndarray::{ArrayD, s};
 
 use crate::support::{Scratch, after_input, array, assert_close, assert_mentions, noise};
