@@ -19,10 +19,10 @@ use super::backbone::permute;
 use super::table::variant::Trait::Detections;
 use super::table::variant::{ANY, Variant, always};
 use crate::caffe::proto::{
-    DarknetRegionFields, DensityPriorFields, DetectionOutputParameter, FlattenParameter, GsTilingParameter,
-    OpencvOutputFields, OpencvPriorFields, OpenvinoOutputFields, PermuteParameter, PriorBoxParameter,
-    RefineDetOutputFields, RegionParameter, RegionYoloFields, ReorgParameter, ReorgYoloParameter, SizedPriorFields,
-    TextBoxesOutputFields, TextBoxesPriorFields, TilingParameter, YoloDetectionOutputParameter,
+    DarknetRegionFields, DeepDetectOutputFields, DensityPriorFields, DetectionOutputParameter, FlattenParameter,
+    GsTilingParameter, OpencvOutputFields, OpencvPriorFields, OpenvinoOutputFields, PermuteParameter,
+    PriorBoxParameter, RefineDetOutputFields, RegionParameter, RegionYoloFields, ReorgParameter, ReorgYoloParameter,
+    SizedPriorFields, TextBoxesOutputFields, TextBoxesPriorFields, TilingParameter, YoloDetectionOutputParameter,
     Yolov3DetectionOutputParameter,
 };
 
@@ -69,6 +69,20 @@ pub const VARIANTS: &[Variant] = &[
         .traits(&[Detections])
         .serves("YOLOv2")
         .note("unsorted rows, with a centre and a size in place of corners"),
+    Variant::new("DetectionOutput", ssd::deepdetect)
+        .fork("deepdetect", "DeepDetect")
+        .block::<DetectionOutputParameter>("detection_output_param")
+        .block::<DeepDetectOutputFields>("detection_output_param")
+        .bottoms(3..=3)
+        .traits(&[Detections])
+        .note("`soft_nms: true` is refused"),
+    Variant::new("DetectionOutputExtended", ssd::extended)
+        .fork("openvino", "OpenVINO")
+        .block::<DetectionOutputParameter>("detection_output_param")
+        .bottoms(3..=3)
+        .traits(&[Detections])
+        .serves("OpenVINO's action recognition")
+        .note("rows go on with the box's anchor, column and row"),
     Variant::new("GSTiling", reorg::gs_tiling)
         .fork("xilinx", "Xilinx")
         .block::<GsTilingParameter>("gs_tiling_param")

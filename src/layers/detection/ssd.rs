@@ -1,11 +1,14 @@
 //! DetectionOutput (weiliu89/caffe, detection_output_layer.cpp): each variant's way from the bottoms to boxes and
 //! scores. `ssd_rows.rs` turns those into rows.
 
-use super::boxes::{Decoded, corners, pairs, with_end_pixels};
+use super::boxes::{Decoded, cells, corners, pairs, with_end_pixels};
 use super::ssd_rows::detect;
 use crate::Result;
 use crate::caffe::proto::prior_box_parameter::CodeType;
-use crate::caffe::proto::{DetectionOutputParameter, OpencvOutputFields, OpenvinoOutputFields, RefineDetOutputFields};
+use crate::caffe::proto::{
+    DeepDetectOutputFields, DetectionOutputParameter, NonMaximumSuppressionParameter, OpencvOutputFields,
+    OpenvinoOutputFields, RefineDetOutputFields,
+};
 use crate::graph::{DType, Dim, Var};
 use crate::layers::context::{agree, divided, positive};
 use crate::layers::{Layer, Tops};
@@ -114,6 +117,36 @@ pub fn openvino<'g>(layer: &Layer<'g>) -> Tops<'g> {
     all.priors = all.priors / image;
     all.offsets = all.offsets / image;
     detect(&p, all.decoded(p.code_type()))
+}
+
+/// DetectionOutputExtended (openvinotoolkit/training_toolbox_caffe, detection_output_extended_layer.cpp). Its offsets
+/// are one map, (N, H, W, 4 × anchors), and each row goes on with its box's anchor, column and row in that map.
+pub fn extended<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let g = layer.g;
+    let p = DetectionOutputParameter { background_label_id: Some(0), ..layer.param() };
+    ensure!(p.num_classes() == 2, "`num_classes` must be 2");
+    ensure!(p.share_location(), "without `share_location` the layer misreads its scores");
+    let decoded = Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type());
+
+    let [batch, height, width, offsets] = layer.shape(0)?;
+    let anchors = divided("the last axis of the offsets", &offsets, "bottom", 4)?;
+    let anchor = g.count_up(&anchors).unsqueeze(&[1]) * g.floats(&[3], &[1.0, 0.0, 0.0]);
+    let cell = cells(g, &height, &width).pad(&dims![1], &dims![0], 0.0);
+    let count = decoded.boxes.dim(1);
+    let places = (anchor + cell).reshape(&dims![1, count, 1, 3]).expand(&dims![batch, count, 1, 3]);
+    detect(&p, Decoded { boxes: g.concat(&[decoded.boxes, places], 3), ..decoded })
+}
+
+/// jolibrain/caffe's, which is SSD's unless `soft_nms` is set.
+pub fn deepdetect<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    let own = layer.param::<DeepDetectOutputFields>().nms_param.unwrap_or_default();
+    if own.soft_nms() {
+        let error = error!(Unsupported: "`soft_nms` lowers the scores box by box, which ONNX's suppression cannot do");
+        return Err(error.remedy("set soft_nms to false, or end the graph before this layer with --outputs"));
+    }
+    let nms = NonMaximumSuppressionParameter { nms_threshold: own.nms_threshold, top_k: own.top_k, eta: own.eta };
+    let p = DetectionOutputParameter { nms_param: Some(nms), ..layer.param() };
+    detect(&p, Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type()))
 }
 
 /// OpenCV's (modules/dnn). Unless `normalized_bbox`, boxes are in pixels and their sizes count both ends. With `clip`

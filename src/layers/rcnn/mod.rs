@@ -9,13 +9,14 @@ mod proposal;
 mod psroi_pooling;
 mod regions;
 mod roi_align;
+mod roi_gen;
 mod roi_pooling;
 
 use super::table::variant::{ANY, Variant, always};
 use crate::caffe::proto::{
     BBoxRegParameter, BoxGroupOutputFields, BoxOutputFields, BoxSelectionParameter, CambriconAlignFields,
     CascadePoolingFields, DecodeBBoxParameter, DropoutParameter, FastRcnnDropoutFields, ProposalParameter,
-    PsroiPoolingParameter, RoiPoolingParameter, ScaleRouteParameter,
+    PsroiPoolingParameter, RoiGenParameter, RoiPoolingParameter, ScaleRouteParameter,
 };
 
 pub const VARIANTS: &[Variant] = &[
@@ -116,6 +117,11 @@ pub const VARIANTS: &[Variant] = &[
         .block::<CascadePoolingFields>("roi_pooling_param")
         .bottoms(2..=2)
         .serves("Cascade R-CNN, MS-CNN"),
+    Variant::new("RoiGen", roi_gen::roi_gen)
+        .fork("maskyolo", "MaskYolo")
+        .block::<RoiGenParameter>("roi_gen_param")
+        .tops(2..=2)
+        .serves("MaskYolo"),
     Variant::new("ScaleRoute", cascade::scale_route)
         .fork("cascade", "Cascade R-CNN")
         .block::<ScaleRouteParameter>("scale_route_param")
