@@ -5,15 +5,18 @@
 //! N is the batch, Q the number of priors, C that of classes without the background, and K that of a class's
 //! candidates. The N·C·K candidates are in the rows' order throughout, and the stages only clear their flags.
 
-use super::boxes::{Decoded, joined, pairs, with_end_pixels};
+use super::boxes::{Decoded, pairs, with_end_pixels};
 use super::flags::{numbered_rows, numbers_of};
 use super::suppression::{Suppression, in_listed_order};
 use crate::Result;
 use crate::caffe::proto::DetectionOutputParameter;
 use crate::caffe::proto::prior_box_parameter::CodeType;
-use crate::graph::{DType, Dim, Var};
+use crate::graph::{DType, Dim, Reduce, Var};
 use crate::layers::Tops;
 use crate::layers::context::positive;
+
+/// A row of pixels that no real box is near.
+const FAR_ABOVE: f32 = -1_000_000.0;
 
 struct Candidates<'g> {
     /// (C)
@@ -79,10 +82,8 @@ impl<'g> Candidates<'g> {
         if counts_end_pixels {
             boxes = with_end_pixels(boxes);
         }
-        // ONNX turns an inside-out box around, whereas for Caffe it overlaps nothing.
         if p.code_type() != CodeType::CenterSize {
-            let [low, high] = pairs(boxes);
-            boxes = joined(low, high.at_least(low));
+            boxes = with_empty_ones_apart(boxes);
         }
         let is_confident = self.scores.merge_axes(0, 2).above(p.confidence_threshold.unwrap_or(f32::MIN));
         let suppression = Suppression {
@@ -122,4 +123,14 @@ impl<'g> Candidates<'g> {
         ];
         g.concat(&columns, 1)
     }
+}
+
+/// For Caffe, a box that is empty or inside out overlaps nothing. ONNX would turn it around, and for OpenCV any two
+/// empty boxes overlap fully. So each such box of (G, K, 4) makes way for a small one that stands alone.
+fn with_empty_ones_apart(boxes: Var) -> Var {
+    let g = boxes.g;
+    let [low, high] = pairs(boxes);
+    let has_area = (low - high).reduce(Reduce::Max, [2], true).below(0.0);
+    let columns = g.count_up(boxes.dim(1)).unsqueeze(&[1]) * g.floats(&[4], &[1.0, 0.0, 1.0, 0.0]);
+    boxes.only_if(has_area, columns + g.floats(&[4], &[0.0, FAR_ABOVE, 0.5, FAR_ABOVE + 1.0]))
 }
