@@ -9,6 +9,7 @@ mod flow;
 mod grid;
 mod normalization;
 mod parameters;
+mod pose;
 mod python;
 mod rcnn;
 mod recognition;

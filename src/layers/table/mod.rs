@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 pub use self::dialect::Dialect;
 use self::variant::Variant;
 use super::{
-    backbone, detection, flow, normalization, rcnn, recognition, resize, segmentation, sequence, stock, training,
+    backbone, detection, flow, normalization, pose, rcnn, recognition, resize, segmentation, sequence, stock, training,
     vendor, volume,
 };
 use crate::caffe::LayerDefinition;
@@ -27,6 +27,7 @@ static FAMILIES: &[(&str, &[Variant])] = &[
     ("Backbones", backbone::VARIANTS),
     ("Single-shot detection", detection::VARIANTS),
     ("Two-stage detection", rcnn::VARIANTS),
+    ("Pose", pose::VARIANTS),
     ("Segmentation", segmentation::VARIANTS),
     ("Resizing", resize::VARIANTS),
     ("Optical flow, stereo and warping", flow::VARIANTS),
