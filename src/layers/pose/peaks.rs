@@ -27,9 +27,16 @@ pub fn nms<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let [batch, channels, height, width] = layer.shape(0)?;
     let parts = positive("num_parts", p.num_parts())?;
     let most = positive("max_peaks", p.max_peaks())?;
-    ensure!(fixed(&channels)? >= parts, "with a `num_parts` of {parts} the layer reads past the end of {}", layer.describe(0));
+    ensure!(
+        fixed(&channels)? >= parts,
+        "with a `num_parts` of {parts} the layer reads past the end of {}",
+        layer.describe(0)
+    );
     if channels != parts && !agree(&batch, &1.into())? {
-        let error = error!("with more channels than `num_parts`, the layer misreads all but the first image of {}", layer.describe(0));
+        let error = error!(
+            "with more channels than `num_parts`, the layer misreads all but the first image of {}",
+            layer.describe(0)
+        );
         return Err(error.remedy("use a batch of 1"));
     }
     let has_inside = [&height, &width].iter().all(|size| size.known().is_none_or(|size| size >= 3));
