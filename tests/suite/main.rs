@@ -12,6 +12,7 @@ mod net;
 mod options;
 mod own_layers;
 mod reading;
+mod recognition;
 mod recorded;
 mod rewrite;
 mod support;
