@@ -54,7 +54,7 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
                 shapes[top.index].dim.iter().copied().map(Some).collect()
             }
         },
-        (_, 0) => match video_sizes(plan, plan.steps[top.step].layer) {
+        (_, 0) => match listed_sizes(layer).or_else(|| video_sizes(plan, plan.steps[top.step].layer)) {
             Some(sizes) => sizes,
             None => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
         },
@@ -73,6 +73,12 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
         Some(sizes) => Err(error!("the input \"{name}\" has the `shape` {}", list(sizes)).remedy(remedy)),
         None => Err(error!("the prototxt does not give the shape of the input \"{name}\"").remedy(remedy)),
     }
+}
+
+/// The sizes that OpenCL Caffe's MemoryData lists, for any number of axes.
+fn listed_sizes(layer: &LayerParameter) -> Option<Vec<Option<i64>>> {
+    let p = layer.memory_data_param.as_ref().filter(|p| !p.dim.is_empty())?;
+    Some(p.dim.iter().map(|&size| Some(size.into())).collect())
 }
 
 /// The sizes of a data layer that reads videos, if its fork is clear.

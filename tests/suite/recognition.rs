@@ -115,7 +115,8 @@ fn irnn_sweeps_in_four_directions() {
                 2 => (0..=w).map(|at| [h, at]).collect(),
                 _ => (0..=h).map(|at| [at, w]).collect(),
             };
-            way.iter().fold(0.0, |state: f32, at| (state * weights[0][2 * index + c] + x[[n, c, at[0], at[1]]]).max(0.0))
+            way.iter()
+                .fold(0.0, |state: f32, at| (state * weights[0][2 * index + c] + x[[n, c, at[0], at[1]]]).max(0.0))
         });
         assert_close(&top(name, "", &[&x], layer, &weights), &wanted);
     }
@@ -133,7 +134,10 @@ fn maps_are_scaled_by_position() {
 
     let two = noise(&[1, 2, 2, 3]);
     let layer = "type: 'EltwiseAdv' eltwise_param { operation: PROD }";
-    assert_close(&y(&[&x, &two], layer, &[]), &image([1, 4, 2, 3], |n, c, h, w| x[[n, c, h, w]] * two[[n, c / 2, h, w]]));
+    assert_close(
+        &y(&[&x, &two], layer, &[]),
+        &image([1, 4, 2, 3], |n, c, h, w| x[[n, c, h, w]] * two[[n, c / 2, h, w]]),
+    );
     let batch = net(&[&noise(&[2, 4, 2, 3]), &noise(&[2, 2, 2, 3])], layer, &[]);
     assert_mentions(&batch.refusal(""), &["reads outside", "batch of 1"]);
 }
@@ -147,7 +151,9 @@ fn unit_rows_are_runs_of_the_stored_weight_however_long() {
     for transpose in [false, true] {
         let shape = if transpose { vec![40_001, 3] } else { vec![3, 40_001] };
         let stored = |weight: &ArrayD<f32>| [weight.clone().into_shape_with_order(shape.clone()).unwrap(), noise(&[3])];
-        let layer = |more| format!("type: 'InnerProduct' inner_product_param {{ num_output: 3 transpose: {transpose} {more} }}");
+        let layer = |more| {
+            format!("type: 'InnerProduct' inner_product_param {{ num_output: 3 transpose: {transpose} {more} }}")
+        };
         assert_close(&y(&[&x], &layer("normalize: true"), &stored(&rows)), &y(&[&x], &layer(""), &stored(&unit)));
     }
 }
@@ -267,7 +273,8 @@ fn an_action_units_mask_falls_off_around_two_landmarks() {
         let eyes = (landmarks[[n, 44]] - landmarks[[n, 50]]).abs();
         let mut value = 0.1;
         for landmark in [4, 5] {
-            let pairs = [(w as f32, landmarks[[n, 2 * landmark]]), (h as f32, landmarks[[n, 2 * landmark + 1]] - eyes / 2.0)];
+            let pairs =
+                [(w as f32, landmarks[[n, 2 * landmark]]), (h as f32, landmarks[[n, 2 * landmark + 1]] - eyes / 2.0)];
             let edge = |at: f32| (at * 0.5).round().clamp(0.0, 9.0);
             if pairs.iter().all(|(pixel, centre)| (edge(centre - 3.8)..=edge(centre + 3.8)).contains(pixel)) {
                 let distance: f32 = pairs.iter().map(|(pixel, centre)| (pixel - centre * 0.5).abs()).sum();
@@ -293,4 +300,12 @@ fn absurd_parameters_are_refused() {
     ] {
         assert_mentions(&net(&vec![&x; bottoms], layer, &[]).refusal(""), &[field]);
     }
+}
+
+#[test]
+fn opencl_caffes_memory_data_lists_its_sizes() {
+    let text = "layer { name: 'x' type: 'MemoryData' top: 'x' top: 'label' memory_data_param { dim: [1, 2, 3, 4, 5] } }
+        layer { name: 'y' type: 'AbsVal' bottom: 'x' top: 'y' }";
+    let x = noise(&[1, 2, 3, 4, 5]);
+    assert_close(&Scratch::new().net(text, &[]).results("", &[("x", &x)])["y"], &x.mapv(f32::abs));
 }
