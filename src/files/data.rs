@@ -270,9 +270,8 @@ impl Data {
             }
             Recipe::Scaled(floats, channels, factors) => {
                 floats.read(offset, out)?;
-                if scale(out.as_chunks_mut().0, offset / 4, *channels, factors) {
-                    return Err(error!("a weight is so large that folding a scale into it would make it infinite")
-                        .remedy("convert with --no-optimize, which folds nothing"));
+                if scale(out.as_chunks_mut().0, offset / 4, *channels, factors) > 0 {
+                    refuse_new_infinities(floats, offset, out)?;
                 }
             }
             Recipe::Times(floats, factor) => {
@@ -335,33 +334,46 @@ fn read_repeated(pattern: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
     Ok(())
 }
 
-/// Tells whether a finite float became infinite. Works on bytes because a blob in a file is rarely aligned for `f32`.
+/// Gives 1 if the product is infinite, else 0: a sum of these vectorises better than a flag.
+/// Works on bytes because a blob in a file is rarely aligned for `f32`.
 #[inline]
-fn multiply(bytes: &mut [u8; 4], factor: f32) -> bool {
-    let value = f32::from_le_bytes(*bytes);
-    let product = value * factor;
+fn multiply(bytes: &mut [u8; 4], factor: f32) -> u32 {
+    let product = f32::from_le_bytes(*bytes) * factor;
     *bytes = product.to_le_bytes();
-    (product.abs() > f32::MAX) & (value.abs() <= f32::MAX)
+    u32::from(product.abs() == f32::INFINITY)
 }
 
-/// Tells whether any float overflowed.
-fn scale(mut floats: &mut [[u8; 4]], mut index: u64, channels: Channels, factors: &[f32]) -> bool {
+/// Counts the infinite products.
+fn scale(mut floats: &mut [[u8; 4]], mut index: u64, channels: Channels, factors: &[f32]) -> u32 {
     let Channels { run, cycle, group } = channels;
-    let mut overflows = false;
+    let mut infinite = 0;
     while !floats.is_empty() {
         let channel = (index / group * cycle + index / run % cycle) as usize;
         let stretch = if run == 1 { cycle - index % cycle } else { run - index % run };
         let (now, rest) = floats.split_at_mut(stretch.min(floats.len() as u64) as usize);
         if run == 1 {
-            now.iter_mut().zip(&factors[channel..]).for_each(|(bytes, factor)| overflows |= multiply(bytes, *factor));
+            now.iter_mut().zip(&factors[channel..]).for_each(|(bytes, factor)| infinite += multiply(bytes, *factor));
         } else {
             let factor = factors[channel];
-            now.iter_mut().for_each(|bytes| overflows |= multiply(bytes, factor));
+            now.iter_mut().for_each(|bytes| infinite += multiply(bytes, factor));
         }
         floats = rest;
         index += stretch;
     }
-    overflows
+    infinite
+}
+
+/// `scaled` came from `floats` at `offset`. A weight that was stored as infinite may stay so.
+fn refuse_new_infinities(floats: &Data, offset: u64, scaled: &[u8]) -> Result<()> {
+    let mut stored = vec![0; scaled.len()];
+    floats.read(offset, &mut stored)?;
+    let is_infinite = |bytes: &[u8; 4]| f32::from_le_bytes(*bytes).is_infinite();
+    let mut pairs = stored.as_chunks().0.iter().zip(scaled.as_chunks().0);
+    if pairs.any(|(before, after)| is_infinite(after) && !is_infinite(before)) {
+        return Err(error!("a weight is so large that folding a scale into it would make it infinite")
+            .remedy("convert with --no-optimize, which folds nothing"));
+    }
+    Ok(())
 }
 
 #[cfg(test)]
