@@ -14,6 +14,7 @@ mod python;
 mod rcnn;
 mod recognition;
 mod resize;
+mod scripted;
 mod segmentation;
 mod sequence;
 mod settings;

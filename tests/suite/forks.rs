@@ -1,7 +1,7 @@
 //! Forks' layers and variants that have no recorded case, against their formulas.
 
 mod flow;
-
+mod scripted;
 mod vendors;
 mod volume;
 

@@ -3,7 +3,7 @@
 mod batch_norm;
 mod bn;
 mod group;
-mod norm;
+pub mod norm;
 pub mod statistics;
 
 use super::table::variant::{Variant, always};

@@ -5,6 +5,7 @@ use crate::caffe::proto::{GrnParameter, HappynearNormalizeParameter, L2NormParam
 use crate::files::Data;
 use crate::graph::{DType, Reduce, Tensor, Var, Window};
 use crate::layers::context::fixed;
+use crate::layers::python::Arguments;
 use crate::layers::{Layer, Tops};
 
 /// What one norm is taken of.
@@ -114,6 +115,13 @@ pub fn l2_normalize<'g>(layer: &Layer<'g>) -> Tops<'g> {
 pub fn l2_normalization<'g>(layer: &Layer<'g>) -> Tops<'g> {
     layer.require_rank(0, 1)?;
     Ok(vec![normalized(layer.x(), Vector::Item, Guard::Added(0.0))])
+}
+
+/// A Python layer that calls scikit-learn's `normalize` (hizhangp/triplet, l2norm_layer.py).
+pub fn triplet<'g>(layer: &Layer<'g>) -> Tops<'g> {
+    Arguments::parse(layer, &[])?;
+    layer.shape::<2>(0)?;
+    Ok(vec![normalized(layer.x(), Vector::Item, Guard::SkipsZero)])
 }
 
 /// GRN (openvinotoolkit/training_toolbox_caffe, grn_layer.cpp).

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 pub use self::dialect::Dialect;
 use self::variant::Variant;
 use super::{
-    backbone, detection, flow, normalization, pose, rcnn, recognition, resize, segmentation, sequence, stock, training,
+    backbone, detection, flow, normalization, pose, rcnn, recognition, resize, scripted, segmentation, sequence, stock, training,
     vendor, volume,
 };
 use crate::caffe::LayerDefinition;
@@ -35,6 +35,7 @@ static FAMILIES: &[(&str, &[Variant])] = &[
     ("Faces and fine-grained recognition", recognition::VARIANTS),
     ("Sequences", sequence::VARIANTS),
     ("Vendors", vendor::VARIANTS),
+    ("Published models' own Python layers", scripted::VARIANTS),
     ("Inputs, losses and sinks", training::VARIANTS),
 ];
 
