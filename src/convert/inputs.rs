@@ -58,6 +58,11 @@ pub fn declared_shape(plan: &Plan, top: Top) -> Result<Vec<Dim>> {
             Some(sizes) => sizes,
             None => image_sizes(layer).map(|size| size.filter(|&size| size > 0).map(i64::from)).to_vec(),
         },
+        // One label for each image. Its number is only of use where the images' shape is settled too.
+        (_, 1) if ["Data", "ImageData", "MemoryData", "WindowData"].contains(&layer.r#type()) => {
+            let images = declared_shape(plan, Top { index: 0, ..top }).ok();
+            vec![images.and_then(|shape| shape[0].known())]
+        }
         _ => vec![None; 4],
     };
     let hints: &[&str] =
