@@ -13,6 +13,7 @@ use super::variants::{Picks, needs_settling, report};
 use super::whole_net::WholeNetPlan;
 use super::{InputShape, Options, Preprocessing, advice, dynamic, inputs, size_guard};
 use crate::graph::{Dim, Graph};
+use crate::layers::Trait;
 use crate::words::{count, join};
 use crate::{Error, Result, onnx, passes};
 
@@ -61,11 +62,12 @@ impl Model {
         }
 
         let variants = report(translation.choices());
+        let holds_sizes = translation.choices().any(|choice| choice.variant.has(Trait::HoldsSizes));
         let Translation { mut graph, notes, data_files, .. } = translation;
         let mut notes = [plan.notes(options), grouped(notes)].concat();
         passes::drop_dead_nodes(&mut graph);
         let counts = passes::run(&mut graph, &selected)?;
-        if size_guard::spells_sizes(&graph) {
+        if holds_sizes || size_guard::spells_sizes(&graph) {
             size_guard::guard_inputs(&mut graph, options.preprocessing.layout);
         }
         if options.fp16 {

@@ -69,4 +69,9 @@ fn only_a_model_that_holds_its_sizes_checks_them() {
     assert_eq!(converted(""), "Reshape Reshape Slice");
     assert!(converted("--input-shape N,1,H,9").starts_with("Reshape "));
     assert!(!converted("--dynamic").contains("Reshape"));
+
+    // At the declared size this Crop has nothing to cut.
+    let pool = pool.replace("3 stride: 2", "1");
+    scratch.net(&after_input(&[1, 1, 8, 9], &(pool + &crop.replace("offset: 1", ""))), &[]);
+    assert!(converted("").starts_with("Reshape Reshape"));
 }

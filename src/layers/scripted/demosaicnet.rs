@@ -14,7 +14,12 @@ pub fn crop_like<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let mut cuts = Vec::new();
     for axis in [2, 3] {
         let margin = &own[axis] - &like[axis];
-        ensure!(margin.known().is_none_or(|margin| margin >= 0), "{} is smaller than {}", layer.describe(0), layer.describe(1));
+        ensure!(
+            margin.known().is_none_or(|margin| margin >= 0),
+            "{} is smaller than {}",
+            layer.describe(0),
+            layer.describe(1)
+        );
         let start = margin.at_least(0).div_floor(2);
         cuts.push((axis, start.clone(), start + &like[axis]));
     }
@@ -26,6 +31,11 @@ pub fn replicate_like<'g>(layer: &Layer<'g>) -> Tops<'g> {
     Arguments::parse(layer, &[])?;
     let [count] = layer.shape(0)?;
     let [batch, _, height, width] = layer.shape(1)?;
-    ensure!(agree(&count, &batch)?, "{} must have one number for each item of {}", layer.describe(0), layer.describe(1));
+    ensure!(
+        agree(&count, &batch)?,
+        "{} must have one number for each item of {}",
+        layer.describe(0),
+        layer.describe(1)
+    );
     Ok(vec![layer.x().unsqueeze(&[1, 2, 3]).expand(&dims![batch, 1, height, width])])
 }

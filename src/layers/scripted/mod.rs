@@ -5,13 +5,15 @@ mod demosaicnet;
 mod small;
 
 use super::normalization::norm;
+use super::table::variant::Trait::HoldsSizes;
 use super::table::variant::Variant;
 
 pub const VARIANTS: &[Variant] = &[
     Variant::new("demosaicnet.layers.CropLikeLayer", demosaicnet::crop_like)
         .fork("demosaicnet", "demosaicnet")
         .bottoms(2..=2)
-        .serves("demosaicnet"),
+        .serves("demosaicnet")
+        .traits(&[HoldsSizes]),
     Variant::new("demosaicnet.layers.ReplicateLikeLayer", demosaicnet::replicate_like)
         .fork("demosaicnet", "demosaicnet")
         .bottoms(2..=2)

@@ -7,6 +7,7 @@ mod merge_crop;
 mod psa;
 pub mod unpool;
 
+use super::table::variant::Trait::HoldsSizes;
 use super::table::variant::Variant;
 use crate::caffe::proto::{
     CropCenterParameter, CropParameter, DeconvnetUnpoolingParameter, DeeplabPaddingParameter, DropoutParameter,
@@ -15,19 +16,21 @@ use crate::caffe::proto::{
 };
 
 pub const VARIANTS: &[Variant] = &[
-    Variant::new("AutoCrop", crop::aligning).fork("rcf", "RCF").bottoms(2..=2).serves("RCF"),
+    Variant::new("AutoCrop", crop::aligning).fork("rcf", "RCF").bottoms(2..=2).serves("RCF").traits(&[HoldsSizes]),
     Variant::new("Crop", crop::bvlc)
         .block::<CropParameter>("crop_param")
         .bottoms(2..=2)
         .when("the net has a crop_param or a dilation", crop::net_is_newer_than_hed)
-        .serves("FCN, DSS"),
+        .serves("FCN, DSS")
+        .traits(&[HoldsSizes]),
     Variant::new("Crop", crop::aligning)
         .fork("hed", "HED")
         .bottoms(2..=2)
         .when("it is in V1 syntax", crop::is_in_v1_syntax)
         .likely_when("its bottoms line up after a padding wider than the kernel", crop::lines_up_after_wide_padding)
         .tied_when("its bottoms line up elsewhere than at the corner", crop::lines_up_past_the_corner)
-        .serves("HED, COB, the first FCNs"),
+        .serves("HED, COB, the first FCNs")
+        .traits(&[HoldsSizes]),
     Variant::new("CropCenter", crop::crop_center)
         .fork("waifu2x", "waifu2x")
         .block::<CropCenterParameter>("crop_center_param")
@@ -60,7 +63,8 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("PADDING", crop::padding)
         .fork("deeplab", "DeepLab v1")
         .block::<DeeplabPaddingParameter>("padding_param")
-        .serves("DeepLab v1"),
+        .serves("DeepLab v1")
+        .traits(&[HoldsSizes]),
     Variant::new("PointwiseSpatialAttention", psa::attention)
         .fork("psanet", "PSANet")
         .block::<PointwiseSpatialAttentionParameter>("pointwise_spatial_attention_param")

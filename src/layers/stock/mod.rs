@@ -18,7 +18,7 @@ pub mod slice;
 mod spp;
 pub mod window;
 
-use super::table::variant::Trait::{SharesMemory, SharesMemoryAlone, Weights};
+use super::table::variant::Trait::{HoldsSizes, SharesMemory, SharesMemoryAlone, Weights};
 use super::table::variant::{ANY, Variant};
 use crate::caffe::proto::{
     ArgMaxParameter, BiasParameter, ClipParameter, ConcatParameter, ConvolutionParameter, DropoutParameter,
@@ -97,7 +97,7 @@ pub const VARIANTS: &[Variant] = &[
         .traits(&[SharesMemoryAlone]),
     Variant::new("Softmax", normalize::softmax).block::<SoftmaxParameter>("softmax_param"),
     Variant::new("Split", slice::split).tops(1..=ANY).traits(&[SharesMemory]),
-    Variant::new("SPP", spp::spp).block::<SppParameter>("spp_param"),
+    Variant::new("SPP", spp::spp).block::<SppParameter>("spp_param").traits(&[HoldsSizes]),
     Variant::new("Swish", activation::swish).block::<SwishParameter>("swish_param"),
     Variant::new("TanH", activation::tanh).block::<TanHParameter>("tanh_param"),
     Variant::new("Threshold", activation::threshold).block::<ThresholdParameter>("threshold_param"),

@@ -36,9 +36,7 @@ fn level<'g>(layer: &Layer<'g>, method: Method, bins: i64) -> Result<Var<'g>> {
         let fits = (0..2).all(|axis| pad[axis] < kernel[axis]);
         ensure!(fits, "`pyramid_height` is too large for {}", layer.describe(0));
         let window = Window::new(&kernel, &kernel, &pad);
-        // These windows suit one size only. The reshaping makes OpenCV fail if it is fed another.
-        let planes = x.reshape(&dims![&batch * &channels, 1, height, width]);
-        return pool(planes, method, &window, &window);
+        return pool(x, method, &window, &window);
     }
     // ONNX has no kernel that varies, so the bins become axes.
     let after = [&excess[0] - &before[0], &excess[1] - &before[1]];

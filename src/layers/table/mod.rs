@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 pub use self::dialect::Dialect;
 use self::variant::Variant;
 use super::{
-    backbone, detection, flow, normalization, pose, rcnn, recognition, resize, scripted, segmentation, sequence, stock, training,
-    vendor, volume,
+    backbone, detection, flow, normalization, pose, rcnn, recognition, resize, scripted, segmentation, sequence, stock,
+    training, vendor, volume,
 };
 use crate::caffe::LayerDefinition;
 use crate::caffe::proto::LayerParameter;

@@ -25,6 +25,8 @@ pub enum Trait {
     SharesMemoryAlone,
     /// Its second bottom gives only a size, so a label that it resizes to a result stays a label.
     SizedBySecond,
+    /// What it becomes suits one size of its bottoms, though the nodes may not show that: at some sizes it needs none.
+    HoldsSizes,
     /// It changes its first bottom's values. Its function gives the new ones after its tops.
     OverwritesBottom,
     /// Its tops become inputs.
