@@ -1,6 +1,6 @@
 //! Times every feature through the command and the library, against `cp`, on models that it makes itself.
 //!
-//!     cargo bench --bench speed [-- convert|options|layers|batch|jobs ...]
+//!     cargo bench --bench speed [-- convert|options|layers|batch|jobs|depth ...]
 //!
 //! Peak memory needs GNU time. The models stay in `target/tmp/speed`, where `benches/python_speed.py` finds them.
 
@@ -138,6 +138,23 @@ impl Bench {
         Ok(())
     }
 
+    /// Shows how the time to set a net up grows with its nodes.
+    fn depth(&self, name: &str, text: &str) -> Result<()> {
+        let [prototxt, caffemodel] = models::make(&self.folder, name, text)?;
+        let net = Net::open(&prototxt, &caffemodel)?;
+        let mut arrays = Vec::new();
+        for input in net.inputs() {
+            let shape: Vec<usize> = input.shape.iter().flatten().filter_map(|size| size.fixed()).collect();
+            arrays.push((input.name.as_str(), ArrayD::from_elem(shape, 1.0)));
+        }
+        let inputs: Vec<_> = arrays.iter().map(|(name, array)| (*name, array.view())).collect();
+        let open_and_run = || Net::open(&prototxt, &caffemodel)?.forward(&inputs, &[]).map(drop);
+        let [first, further] = self.medians([&open_and_run, &|| net.forward(&inputs, &[]).map(drop)])?;
+        println!("| opening and a first pass, {name} | | | | {first:.1} | |");
+        println!("| a further forward pass, {name} | | | | {further:.2} | |");
+        Ok(())
+    }
+
     fn layers(&self, count: &str) -> Result<()> {
         self.convert(count, "")?;
         let ([p, c], out) = (self.model(count)?, self.scratch.join("out"));
@@ -186,6 +203,14 @@ fn main() -> Result<()> {
     }
     if wants("jobs") {
         ["tiny", "mobilenet", "resnet50", "vgg16"].iter().try_for_each(|name| bench.jobs(name))?;
+    }
+    if wants("depth") {
+        for blocks in [100, 1000] {
+            bench.depth(&format!("blocks{blocks}"), &models::residual_blocks(blocks))?;
+        }
+        for steps in [200, 2000] {
+            bench.depth(&format!("lstm{steps}"), &models::lstm(steps))?;
+        }
     }
     Ok(())
 }

@@ -103,6 +103,25 @@ pub fn chain(layers: usize) -> String {
     net.pool("pool: AVE global_pooling: true").dense(10).text.clone()
 }
 
+/// Tiny residual blocks of five layers each.
+pub fn residual_blocks(count: usize) -> String {
+    let mut net = Text::new([1, 4, 8, 8]);
+    for _ in 0..count {
+        let shortcut = format!("bottom: '{}'", net.top);
+        net.conv(4, 3, 1, 1).normalised().layer("Eltwise", &shortcut).relu();
+    }
+    net.text
+}
+
+/// An LSTM of four units, which is unrolled.
+pub fn lstm(steps: usize) -> String {
+    format!(
+        "input: 'data' input_shape {{ dim: [{steps}, 1, 4] }} input: 'markers' input_shape {{ dim: [{steps}, 1] }}
+         layer {{ name: 'lstm' type: 'LSTM' bottom: 'data' bottom: 'markers' top: 'lstm'
+                  recurrent_param {{ num_output: 4 }} }}"
+    )
+}
+
 /// Writes the model into `folder`, unless it is there already, and gives its prototxt and caffemodel.
 pub fn make(folder: &Path, name: &str, text: &str) -> caffe2onnx::Result<[PathBuf; 2]> {
     let [prototxt, caffemodel] =
