@@ -162,6 +162,19 @@ impl Weights {
         Ok(Self { source, layers, edits: Vec::new(), by_name, is_hdf5 })
     }
 
+    /// Reads the small blobs into memory, for a net that is converted again and again. One that cannot be read is
+    /// left to fail when it is needed.
+    pub fn load_small_blobs(&mut self) {
+        /// A bias or a statistic of 4,096 channels.
+        const SMALL_BYTES: u64 = 16 << 10;
+        let blobs = self.layers.iter_mut().flat_map(|layer| &mut layer.blobs);
+        for blob in blobs.filter(|blob| blob.data.len() <= SMALL_BYTES) {
+            if let Ok(bytes) = blob.data.to_bytes() {
+                blob.data = bytes.into();
+            }
+        }
+    }
+
     pub fn path(&self) -> &Path {
         self.source.path()
     }

@@ -77,7 +77,8 @@ impl Net {
         let caffemodel_path = caffemodel.path().map(Path::to_owned);
         let prototxt = prototxt.open_as_prototxt()?;
         let definition = Definition::from_source(&prototxt)?;
-        let weights = caffemodel.open_as_weights()?;
+        let mut weights = caffemodel.open_as_weights()?;
+        weights.load_small_blobs();
         let passes = Passes::new(&weights);
         let model = Model { definition, weights: Some(weights) };
         let survey = Survey::of(&model, &options).map_err(|error| options.interface.spell_error(error))?;
