@@ -93,6 +93,7 @@ impl Stream {
         crate::threads::in_pool(|| chunks.try_for_each(produce))
     }
 
+    #[cfg(any(feature = "engine", test, fuzzing))]
     pub fn into_bytes(self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; super::source::memory_size(self.len())?];
         self.fill(&mut bytes)?;

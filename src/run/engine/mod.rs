@@ -21,7 +21,7 @@ use self::cache::Constant;
 use self::library::LibraryNode;
 use self::operators::Call;
 use self::schedule::{Step, operands, schedule};
-use self::tensor::Tensor;
+use self::tensor::{Tensor, out_of_memory};
 use crate::files::Stop;
 use crate::graph::{Dim, Graph, Node, ValueId};
 use crate::threads::in_pool;
@@ -91,6 +91,17 @@ fn is_worth_threads(graph: &Graph) -> bool {
     total >= WORTH_THREADS || !graph.is_converted
 }
 
+/// A kernel also declines a node for want of memory, and tract would then end the process.
+fn check_memory(shape: &[usize]) -> Result<()> {
+    /// In elements. Asking for less is not worth the time.
+    const LARGE: usize = 1 << 24;
+    let count = shape.iter().copied().fold(1, usize::saturating_mul);
+    if count >= LARGE && Vec::<f32>::new().try_reserve_exact(count).is_err() {
+        return Err(out_of_memory(shape));
+    }
+    Ok(())
+}
+
 fn cannot_run(what: impl std::fmt::Display) -> Error {
     error!(Unsupported: "the embedded engine cannot run {what}")
         .remedy("check the inputs' shapes and values; ONNX Runtime runs more operators than this engine does")
@@ -131,7 +142,9 @@ impl Pass<'_> {
         let results = match operators::run(&call) {
             Some(results) => results,
             None => {
+                let output_shape = call.output_shape(0);
                 call.into_failure()?;
+                check_memory(&output_shape.unwrap_or_default())?;
                 let operand = |id| Ok(library::Operand { id, tensor: self.tensor(id)?, constant: self.constant(id) });
                 let operands: Vec<_> = operands(node).into_iter().map(operand).collect::<Result<_>>()?;
                 library_nodes[index].run(graph, node, &operands, cache)?

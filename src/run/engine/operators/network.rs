@@ -60,7 +60,9 @@ pub fn finished_convolution(call: &Call, finish: &Finish, residual: Option<&Arra
 pub fn transposed_convolution(call: &Call) -> Option<Array> {
     let x = call.floats(0)?;
     let mut windows = windows(call, call.shape(1)?.get(2..)?)?;
-    if call.node.attr("output_shape").is_some() {
+    // With gaps between the windows, the packed filters would be mostly zeros.
+    let has_gaps = windows.iter().any(|window| window.stride > window.kernel);
+    if has_gaps || call.node.attr("output_shape").is_some() {
         return None;
     }
     for (window, &extra) in windows.iter_mut().zip(call.node.ints("output_padding").unwrap_or_default()) {
