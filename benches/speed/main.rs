@@ -40,7 +40,8 @@ impl Bench {
 
     /// The median time of each piece of work, in milliseconds. They take turns, so that all meet the same noise.
     fn medians<const N: usize>(&self, works: [&dyn Fn() -> Result<()>; N]) -> Result<[f64; N]> {
-        let (mut times, begun) = ([const { Vec::new() }; N], Instant::now());
+        let mut times = [const { Vec::new() }; N];
+        let begun = Instant::now();
         while times[0].len() < 7 || (times[0].len() < 41 && begun.elapsed().as_secs() < 3) {
             for (work, times) in works.iter().zip(&mut times) {
                 _ = fs::remove_dir_all(&self.scratch);
@@ -75,7 +76,8 @@ impl Bench {
     }
 
     fn convert(&self, name: &str, words: &str) -> Result<()> {
-        let ([prototxt, caffemodel], out) = (self.model(name)?, self.scratch.join("net.onnx"));
+        let [prototxt, caffemodel] = self.model(name)?;
+        let out = self.scratch.join("net.onnx");
         let words: Vec<&str> = words.split_whitespace().collect();
         let options = caffe2onnx::cli::parse_options(&words)?;
         let mut arguments: Vec<&dyn AsRef<OsStr>> = vec![&prototxt, &caffemodel, &out];
@@ -103,7 +105,9 @@ impl Bench {
     }
 
     fn jobs(&self, name: &str) -> Result<()> {
-        let ([p, c], out, options) = (self.model(name)?, self.scratch.join("out"), Options::default());
+        let [p, c] = self.model(name)?;
+        let out = self.scratch.join("out");
+        let options = Options::default();
         let [onnx, npz, feed] = ["onnx", "npz", "npy"].map(|extension| p.with_extension(extension));
         caffe2onnx::convert(&p, &c, &onnx, &Options { optimize: false, ..Options::default() })?;
         caffe2onnx::export_weights(&c, &npz)?;
@@ -157,7 +161,8 @@ impl Bench {
 
     fn layers(&self, count: &str) -> Result<()> {
         self.convert(count, "")?;
-        let ([p, c], out) = (self.model(count)?, self.scratch.join("out"));
+        let [p, c] = self.model(count)?;
+        let out = self.scratch.join("out");
         let onnx = p.with_extension("onnx");
         let nodes = caffe2onnx::convert(&p, &c, &onnx, &Options { optimize: false, ..Options::default() })?.nodes;
         let library = || caffe2onnx::rewrite(&onnx, &out, &Default::default()).map(drop);

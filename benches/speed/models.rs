@@ -64,7 +64,9 @@ pub fn resnet(blocks: [usize; 4]) -> String {
     net.conv(64, 7, 2, 1).normalised().relu().pool("kernel_size: 3 stride: 2");
     for (stage, count) in blocks.into_iter().enumerate() {
         for block in 0..count {
-            let (width, stride, input) = (64 << stage, if block == 0 && stage > 0 { 2 } else { 1 }, net.top.clone());
+            let width = 64 << stage;
+            let stride = if block == 0 && stage > 0 { 2 } else { 1 };
+            let input = net.top.clone();
             let shortcut =
                 if block == 0 { net.conv(4 * width, 1, stride, 1).normalised().top.clone() } else { input.clone() };
             net.top = input;
@@ -86,7 +88,8 @@ pub fn vgg(hidden: usize) -> String {
 }
 
 pub fn mobilenet() -> String {
-    let (mut net, mut width) = (Text::new([1, 3, 224, 224]), 32);
+    let mut net = Text::new([1, 3, 224, 224]);
+    let mut width = 32;
     net.conv(width, 3, 2, 1).normalised().relu();
     for (index, next) in [64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024].into_iter().enumerate() {
         let stride = if index > 0 && next > width { 2 } else { 1 };
@@ -131,7 +134,8 @@ pub fn make(folder: &Path, name: &str, text: &str) -> caffe2onnx::Result<[PathBu
     }
     fs::create_dir_all(folder)?;
     fs::write(&prototxt, text)?;
-    let (mut file, mut state) = (BufWriter::with_capacity(1 << 20, File::create(&caffemodel)?), 1u32);
+    let mut file = BufWriter::with_capacity(1 << 20, File::create(&caffemodel)?);
+    let mut state = 1u32;
     for layer in caffe2onnx::inspect(&[&prototxt], &Default::default(), false)?.remove(0).layers {
         let mut record = Vec::new();
         string::encode(1, &layer.name, &mut record);
@@ -140,7 +144,9 @@ pub fn make(folder: &Path, name: &str, text: &str) -> caffe2onnx::Result<[PathBu
             let reach =
                 if weight.shape.len() > 1 { (3.0 * weight.shape[0] as f32 / weight.count as f32).sqrt() } else { 0.1 };
             let middle = if ["BatchNorm", "Scale"].contains(&&*layer.kind) { 0.7 } else { 0.0 };
-            let (mut dims, mut shape, len) = (Vec::new(), Vec::new(), weight.count * 4);
+            let mut dims = Vec::new();
+            let mut shape = Vec::new();
+            let len = weight.count * 4;
             int64::encode_packed(1, &weight.shape, &mut dims);
             start_field(7, dims.len() as u64, &mut shape);
             start_field(7, (shape.len() + dims.len() + 1 + encoded_len_varint(len)) as u64 + len, &mut record);

@@ -109,7 +109,8 @@ fn rewrite(Rewrite { input, output, passes, list_passes, verify, feed, tolerance
 }
 
 fn man_page(subcommand: Option<String>) -> Result<()> {
-    let (mut command, mut page) = (Cli::command(), Vec::new());
+    let mut command = Cli::command();
+    let mut page = Vec::new();
     command.build();
     if let Some(name) = subcommand {
         let names = || command.get_subcommands().map(clap::Command::get_name);

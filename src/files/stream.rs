@@ -155,7 +155,8 @@ fn read_unaligned(data: &Data, offset: u64, out: &mut [u8]) -> Result<()> {
     for (start, edge) in
         [(offset, head), (end - tail.len() as u64, tail)].into_iter().filter(|(_, edge)| !edge.is_empty())
     {
-        let (first, mut unit) = (start / UNIT * UNIT, [0; UNIT as usize]);
+        let first = start / UNIT * UNIT;
+        let mut unit = [0; UNIT as usize];
         data.read(first, &mut unit[..(data.len() - first).min(UNIT) as usize])?;
         edge.copy_from_slice(&unit[(start - first) as usize..][..edge.len()]);
     }

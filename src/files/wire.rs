@@ -84,7 +84,8 @@ impl Wire {
         let number = u32::try_from(key >> 3).ok().filter(|&number| number > 0).ok_or_else(|| self.damaged(start))?;
         let (kind, len) = match key & 7 {
             0 => {
-                let (from, varint) = (rest.start, self.varint(rest)?);
+                let from = rest.start;
+                let varint = self.varint(rest)?;
                 return Ok(Some(Field { number, kind: WireType::Varint, start, payload: from..rest.start, varint }));
             }
             1 => (WireType::SixtyFourBit, 8),

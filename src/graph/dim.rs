@@ -166,7 +166,8 @@ impl Dim {
 
     /// The product of `dividends` over the product of `divisors`, given that it is whole.
     pub fn ratio(dividends: &[Dim], divisors: &[Dim]) -> Option<Self> {
-        let (mut dividends, mut divisor) = (dividends.to_vec(), Self::Known(1));
+        let mut dividends = dividends.to_vec();
+        let mut divisor = Self::Known(1);
         for size in divisors {
             match dividends.iter().position(|other| other == size) {
                 Some(at) => _ = dividends.swap_remove(at),
@@ -224,7 +225,8 @@ fn multiply(a: &Dim, b: &Dim) -> Dim {
     if a.length() * b.length() > MAX_LENGTH * MAX_LENGTH {
         return Dim::unknown();
     }
-    let (mut terms, b) = (Terms::new(), b.terms());
+    let mut terms = Terms::new();
+    let b = b.terms();
     for (left, m) in a.terms() {
         for (right, n) in &b {
             let mut atoms = [&left[..], right].concat();

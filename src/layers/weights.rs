@@ -93,9 +93,10 @@ impl<'g> Layer<'g> {
         if same_layout(&blob.dims, dims) || (same_count && (may_differ || !self.has_strict_dim())) {
             return Ok(blob.data.clone());
         }
-        let remedy = match same_count {
-            true => "the counts agree, so check the order of the axes: an array may need transposing",
-            false => "use the prototxt and the input size that these weights were trained with",
+        let remedy = if same_count {
+            "the counts agree, so check the order of the axes: an array may need transposing"
+        } else {
+            "use the prototxt and the input size that these weights were trained with"
         };
         Err(error!("its {} must be {}, but the weights have {}", which(), list(dims), list(&blob.dims)).remedy(remedy))
     }

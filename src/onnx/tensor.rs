@@ -19,7 +19,8 @@ pub fn assemble(rest: TensorProto, bulk: Vec<(u32, Data)>, files: &mut DataFiles
     let name = rest.name().to_owned();
     let context =
         |error: crate::Error| error.context(format_args!("tensor \"{name}\"")).remedy("export the model again");
-    let (dtype, dims) = (DType(rest.data_type()), rest.dims.clone());
+    let dtype = DType(rest.data_type());
+    let dims = rest.dims.clone();
     let size = byte_size(&rest).map_err(context)?;
     let (place, data) = match bulk.last() {
         _ if rest.data_location() == DataLocation::External => {

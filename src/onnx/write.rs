@@ -145,15 +145,18 @@ impl<'a> Encoder<'a> {
         };
         rest.name = name.map(str::to_owned).or(rest.name);
         if place == Place::External {
-            (rest.external_data, rest.data_location) = (Vec::new(), None);
+            rest.external_data.clear();
+            rest.data_location = None;
         }
         let mut stream = stream_of(&rest);
         match (self.location.filter(|_| belongs_outside), place) {
             (Some(location), _) => {
-                let (end, offset) = (self.data.len(), self.data.len().next_multiple_of(PAGE));
+                let end = self.data.len();
+                let offset = self.data.len().next_multiple_of(PAGE);
                 self.data.push(vec![0; (offset - end) as usize].into());
                 self.data.push(tensor.data.clone());
-                let (offset, length) = (offset.to_string(), tensor.data.len().to_string());
+                let offset = offset.to_string();
+                let length = tensor.data.len().to_string();
                 for (key, value) in [("location", location), ("offset", &offset), ("length", &length)] {
                     let entry = StringStringEntryProto { key: Some(key.into()), value: Some(value.into()) };
                     put_bytes(13, &entry.encode_to_vec(), stream.bytes());

@@ -86,7 +86,10 @@ impl<'g> Var<'g> {
 
     /// [`Self::slice`] on several axes at once.
     pub fn crop(self, cuts: &[(usize, Dim, Dim)]) -> Self {
-        let (mut starts, mut ends, mut axes, mut shape) = (Vec::new(), Vec::new(), Vec::new(), self.shape());
+        let mut starts = Vec::new();
+        let mut ends = Vec::new();
+        let mut axes = Vec::new();
+        let mut shape = self.shape();
         for (axis, start, end) in cuts {
             let size = self.dim(*axis);
             if *start == 0 && *end == size {

@@ -38,7 +38,8 @@ impl Builder {
     fn compute(&self, size: &Dim) -> Var<'_> {
         let seen = self.state.borrow().memory.axes.get(size).copied();
         if let Some((id, axis)) = seen {
-            let (tensor, dims) = (self.var(id), self.var(id).shape());
+            let tensor = self.var(id);
+            let dims = self.var(id).shape();
             let earlier = self.state.borrow().memory.sizes.get(&dims).copied();
             let shape = earlier.map_or_else(|| self.remember(&dims, tensor.apply("Shape")), |id| self.var(id));
             return shape.gather(0, self.integers(&[axis as i64]));

@@ -19,7 +19,8 @@ pub fn shape(site: &Site) -> Rule {
 }
 
 pub fn reshape(site: &Site) -> Rule {
-    let (mut shape, input) = (target(site, 1)?, site.shape(0).ok());
+    let mut shape = target(site, 1)?;
+    let input = site.shape(0).ok();
     for (axis, size) in shape.iter_mut().enumerate() {
         if *size == 0 && site.node.int("allowzero") != Some(1) {
             *size = input.and_then(|input| input.get(axis)).cloned().unwrap_or_else(Dim::unknown);
@@ -79,7 +80,8 @@ pub fn transpose(site: &Site) -> Rule {
 }
 
 pub fn concat(site: &Site) -> Rule {
-    let (mut shape, axis) = (site.shape(0)?.to_vec(), site.axis(1)?);
+    let mut shape = site.shape(0)?.to_vec();
+    let axis = site.axis(1)?;
     for index in 1..site.node.inputs.len() {
         let other = site.shape(index)?;
         let fits = |at: usize| at == axis || !shape[at].differs_from(&other[at]);
@@ -91,7 +93,9 @@ pub fn concat(site: &Site) -> Rule {
 }
 
 pub fn split(site: &Site) -> Rule<Vec<Shape>> {
-    let (shape, axis, count) = (site.shape(0)?, site.axis(0)?, site.node.outputs.len().max(1));
+    let shape = site.shape(0)?;
+    let axis = site.axis(0)?;
+    let count = site.node.outputs.len().max(1);
     let even = shape[axis].div_floor(count as i64);
     let sizes = match site.argument("split", 1) {
         Ok(Some(sizes)) => sizes,
@@ -104,7 +108,8 @@ pub fn split(site: &Site) -> Rule<Vec<Shape>> {
 /// For each axis that a Slice cuts: the axis, the start and end as given, and the step.
 pub fn slice_bounds(site: &Site) -> Rule<Vec<(usize, Dim, Dim, i64)>> {
     let rank = site.shape(0)?.len();
-    let (starts, ends) = (known(site.argument("starts", 1)?)?, known(site.argument("ends", 2)?)?);
+    let starts = known(site.argument("starts", 1)?)?;
+    let ends = known(site.argument("ends", 2)?)?;
     let axes = site.axes(3, rank)?.unwrap_or_else(|| (0..starts.len().min(rank)).collect());
     let steps = site.argument("steps", 4)?.map_or(Some(vec![1; starts.len()]), |steps| Dim::all_known(&steps));
     let steps = known(steps)?;
@@ -157,7 +162,8 @@ pub fn slice(site: &Site) -> Rule {
 }
 
 pub fn gather(site: &Site) -> Rule {
-    let (shape, axis) = (site.shape(0)?, site.axis(0)?);
+    let shape = site.shape(0)?;
+    let axis = site.axis(0)?;
     Ok([&shape[..axis], site.shape(1)?, &shape[axis + 1..]].concat())
 }
 
@@ -166,7 +172,8 @@ pub fn expand(site: &Site) -> Rule {
 }
 
 pub fn tile(site: &Site) -> Rule {
-    let (shape, repeats) = (site.shape(0)?, target(site, 1)?);
+    let shape = site.shape(0)?;
+    let repeats = target(site, 1)?;
     require(shape.len() == repeats.len(), || "there must be one count for each axis".into())?;
     Ok(shape.iter().zip(repeats).map(|(size, times)| size * times).collect())
 }

@@ -159,7 +159,8 @@ fn unknowns(rank: usize) -> Shape {
 
 /// NumPy's broadcasting.
 fn broadcast(a: &[Dim], b: &[Dim]) -> Rule {
-    let (rank, one) = (a.len().max(b.len()), Dim::Known(1));
+    let rank = a.len().max(b.len());
+    let one = Dim::Known(1);
     let size =
         |shape: &'_ [Dim], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(&one, |at| &shape[at]).clone();
     let merge = |axis| match (size(a, axis), size(b, axis)) {
