@@ -23,6 +23,8 @@ fn demosaicnet_crops_the_middle_and_spreads_the_noise_level() {
     let x = noise(&[1, 2, 7, 6]);
     let middle = x.slice(s![.., .., 1..5, 2..4]).to_owned().into_dyn();
     assert_close(&run("demosaicnet.layers", "CropLikeLayer", "", &[&x, &noise(&[1, 2, 4, 2])]), &middle);
+    let wider = run("demosaicnet.layers", "CropLikeLayer", "", &[&array(&[1, 1, 1, 1], &[7.0]), &noise(&[1, 2, 1, 1])]);
+    assert_close(&wider, &array(&[1, 2, 1, 1], &[7.0, 0.0]));
     let planes =
         run("demosaicnet.layers", "ReplicateLikeLayer", "", &[&array(&[2], &[3.0, 5.0]), &noise(&[2, 4, 1, 2])]);
     assert_close(&planes, &array(&[2, 1, 1, 2], &[3.0, 3.0, 5.0, 5.0]));
