@@ -48,6 +48,7 @@ class Options(TypedDict, total=False):
     input_layout: Literal["nchw", "nhwc"]
     input_type: Literal["float32", "uint8"]
     preprocess: str | Sequence[str]
+    no_nms: bool
     opset: int
     fp16: bool
     external_data: bool

@@ -5,6 +5,7 @@ mod custom;
 mod dynamic;
 mod inputs;
 mod model;
+pub mod no_nms;
 mod options;
 mod pipeline;
 pub mod plan;

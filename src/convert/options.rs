@@ -56,6 +56,8 @@ pub struct Options {
     pub set_weights: Vec<SetWeight>,
     /// What the graph does to its input first.
     pub preprocessing: Preprocessing,
+    /// Whether a detector's graph goes on to its rows. If not, it ends at `NAME_boxes` and `NAME_scores`.
+    pub nms: bool,
     /// The ONNX opset, from 11 to 21.
     pub opset: i64,
     /// Whether the default passes run. Without them the graph is the literal translation.
@@ -93,6 +95,7 @@ impl Default for Options {
             layer_functions: Vec::new(),
             set_weights: Vec::new(),
             preprocessing: Preprocessing::default(),
+            nms: true,
             opset: 13,
             optimize: true,
             passes: None,

@@ -130,8 +130,13 @@ impl Model {
         let Some(&(first, _)) = cuts.first() else { return Ok(FxHashMap::default()) };
 
         let outputs = cuts.iter().map(|(name, _)| name.to_string()).collect();
-        let mut before =
-            Options { inputs: Vec::new(), outputs, preprocessing: Preprocessing::default(), ..options.clone() };
+        let mut before = Options {
+            inputs: Vec::new(),
+            outputs,
+            nms: true,
+            preprocessing: Preprocessing::default(),
+            ..options.clone()
+        };
         let is_cut = |name: &str| plan.inputs.iter().any(|&(input, top)| input == name && is_inner(top));
         before.input_shapes.retain(|shape| shape.name.as_deref().is_some_and(|name| !is_cut(name)));
         let walked = self.plan(&before).and_then(|plan| self.walk(&plan, &before, picks, Mode::Shapes));

@@ -11,7 +11,7 @@ use super::plan::{Plan, Read, Step, Top};
 use super::roles::Role;
 use super::supply::LayerBlobs;
 use super::variants::{Choice, Picks, Requests, choose};
-use super::{InputShape, Options, Size, inputs, preprocess, supply};
+use super::{InputShape, Options, Size, inputs, no_nms, preprocess, supply};
 use crate::caffe::weights::{Blob, Weights};
 use crate::caffe::{Definition, MAX_AXES, MAX_ELEMENTS};
 use crate::graph::{Body, Builder, DType, Dim, Graph, Node, Value, ValueId, Values, Var};
@@ -62,6 +62,8 @@ pub struct Built {
     pub nodes: Range<usize>,
     /// The variant that it was read as.
     pub choice: Option<Choice>,
+    /// The boxes and scores of a detector that ends before suppression.
+    pub decoded: Option<[ValueId; 2]>,
     pub is_built: bool,
     pub failure: Option<Error>,
 }
@@ -116,7 +118,7 @@ impl Walk<'_> {
         let layers =
             plan.steps.iter().zip(&blobs).map(|(step, own)| NetLayer { definition: step.layer, blobs: &own.blobs });
         let net = WholeNet::new(layers.collect(), definition.engine.as_deref());
-        let settings = Settings { phase: options.phase, proposal: options.proposal.clone() };
+        let settings = Settings { phase: options.phase, proposal: options.proposal.clone(), nms: options.nms };
         let shared = Shared::default();
         let unbuilt = |step: &Step| Built { tops: vec![None; step.layer.proto.top.len()], ..Built::default() };
         let mut translator = Translator {
@@ -141,7 +143,13 @@ impl Walk<'_> {
                 translator.tolerate(index, result)?;
             }
         }
-        let outputs = plan.outputs.iter().filter_map(|&(name, read)| translator.output(name, read)).collect();
+        let mut outputs = Vec::new();
+        for &(name, read) in &plan.outputs {
+            match translator.steps[read.written.step].decoded {
+                Some(decoded) => outputs.extend(decoded),
+                None => outputs.extend(translator.output(name, read)),
+            }
+        }
         g.check()?;
 
         let Translator { mut steps, notes, stand_ins, .. } = translator;
@@ -277,6 +285,7 @@ impl<'a> Translator<'a> {
             writers: step.reads.iter().map(|read| read.written.step).collect(),
             is_in_place: step.is_in_place,
             is_guess: Cell::new(false),
+            decoded: Cell::new(None),
         })
     }
 
@@ -304,6 +313,12 @@ impl<'a> Translator<'a> {
         built?;
         layer.check_all_taken()?;
         self.record_tops(&layer, tops, first_value)?;
+        if !self.settings.nms {
+            self.steps[index].decoded = no_nms::outputs_of(&layer, self.walk.plan)?;
+            if self.walk.mode != Mode::Survey {
+                no_nms::refuse_inner_suppression(&layer, self.walk.plan, first_node)?;
+            }
+        }
         g.edit(|_, nodes| name_main_node(&mut nodes[first_node..], name));
 
         self.notes.extend(layer.notes.take().into_iter().map(|note| (name.to_owned(), note)));

@@ -66,6 +66,7 @@ pub static OPTIONS: &[Declaration] = &[
     Preprocessing
         .option("preprocess", "INPUTS", field!(preprocessing.inputs))
         .help("The inputs to preprocess, if several are images"),
+    Output.switch("no-nms", field!(nms)).help("End a detector before suppression, at NAME_boxes and NAME_scores"),
     Output.option("opset", "OPSET", field!(opset)).help("The ONNX opset, from 11 to 21").check(Options::check_opset),
     Output.switch("fp16", field!(fp16)).help("Store weights as float16; inputs and outputs stay float32"),
     Output

@@ -34,6 +34,8 @@ pub struct Layer<'g> {
     pub is_in_place: bool,
     /// Whether neither the user nor a marker has settled the variant.
     pub is_guess: Cell<bool>,
+    /// A detector's boxes and scores, if it ends there and has no top.
+    pub decoded: Cell<Option<[Var<'g>; 2]>>,
 }
 
 impl<'g> Layer<'g> {

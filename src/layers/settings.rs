@@ -25,4 +25,6 @@ impl Default for ProposalOptions {
 pub struct Settings {
     pub phase: Phase,
     pub proposal: ProposalOptions,
+    /// Whether detectors go on to their rows.
+    pub nms: bool,
 }

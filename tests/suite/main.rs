@@ -2,6 +2,7 @@
 
 mod advice;
 mod command;
+mod deploy;
 mod dynamic;
 mod engine;
 mod files;

@@ -147,7 +147,7 @@ impl Net {
 
     fn options_for(&self, request: &Request) -> Result<Options> {
         // The literal graph has the weights as they are stored, whichever blobs are asked for. The engine fuses it.
-        let mut options = Options { optimize: false, passes: None, fp16: false, ..self.options.clone() };
+        let mut options = Options { optimize: false, passes: None, fp16: false, nms: true, ..self.options.clone() };
         options.preprocessing.input_type = InputType::Float32;
         options.input_shapes.extend_from_slice(&request.shapes);
         if !request.blobs.is_empty() {

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::inputs::{Inputs, slots};
 use super::judge::{Pair, Side, TOLERANCE_OF_FLOAT16};
 use crate::Result;
-use crate::convert::{Layout, Model, Options};
+use crate::convert::{Layout, Model, Options, no_nms};
 use crate::graph::{DType, Graph, ValueId};
 use crate::jobs::inspect::Survey;
 use crate::run::{Blobs, Feed, ImageFormat, load_feeds};
@@ -21,8 +21,8 @@ pub struct Conversion<'a> {
     options: &'a Options,
     /// By the name of the blob.
     tensors: FxHashMap<String, ValueId>,
-    /// The outputs of the form `BLOB@LAYER`.
-    overwritten: Vec<String>,
+    /// The outputs of the form `BLOB@LAYER`, and a detector's boxes and scores.
+    other_outputs: Vec<String>,
 }
 
 impl<'a> Conversion<'a> {
@@ -31,7 +31,8 @@ impl<'a> Conversion<'a> {
         let outputs: Vec<String> = graph.body.outputs.iter().map(|&id| blob_of_output(graph, id).to_owned()).collect();
         let blobs: FxHashSet<&str> = survey.blobs.iter().map(|blob| blob.name.as_str()).collect();
         let others: Vec<String> = outputs.iter().filter(|output| !blobs.contains(output.as_str())).cloned().collect();
-        if let Some(stranger) = others.iter().find(|output| !output.contains('@')) {
+        let is_stranger = |output: &&String| !output.contains('@') && detector_of(&survey, output).is_none();
+        if let Some(stranger) = others.iter().find(is_stranger) {
             let error = unknown_name("blob", stranger, survey.blobs.iter().map(|blob| blob.name.as_str()));
             return Err(error.context("the ONNX file's outputs are not this net's"));
         }
@@ -43,17 +44,22 @@ impl<'a> Conversion<'a> {
                 tensors.entry(graph.values[id].name.clone()).or_insert(id);
             }
         }
-        Ok(Self { graph, survey, outputs, model, options, tensors, overwritten: others })
+        Ok(Self { graph, survey, outputs, model, options, tensors, other_outputs: others })
     }
 
     /// The net's blobs, in the order in which it computes them, and then the graph's other outputs.
     pub fn blobs(&self) -> impl Iterator<Item = &str> {
-        self.survey.blobs.iter().map(|blob| &blob.name).chain(&self.overwritten).map(String::as_str)
+        self.survey.blobs.iter().map(|blob| &blob.name).chain(&self.other_outputs).map(String::as_str)
     }
 
     /// The graph's tensor for a blob, unless that was folded away or cut off.
     pub fn tensor(&self, blob: &str) -> Option<ValueId> {
         self.tensors.get(blob).copied()
+    }
+
+    /// Whether the graph has a detector's boxes and scores in place of this blob.
+    pub fn ends_before(&self, blob: &str) -> bool {
+        self.other_outputs.iter().any(|output| detector_of(&self.survey, output) == Some(blob))
     }
 
     pub fn is_input(&self, blob: &str) -> bool {
@@ -78,7 +84,8 @@ impl<'a> Conversion<'a> {
         let literal = Options {
             input_shapes: inputs.shapes().map(|(name, shape)| preprocessing.net_shape(name, shape)).collect(),
             inputs: names.filter(|name| !self.survey.data_blobs.contains(name)).collect(),
-            outputs: blobs.iter().map(|blob| blob.to_string()).collect(),
+            outputs: blobs.iter().map(|blob| detector_of(&self.survey, blob).unwrap_or(blob).to_owned()).collect(),
+            nms: blobs.iter().all(|blob| detector_of(&self.survey, blob).is_none()),
             optimize: false,
             passes: None,
             fp16: false,
@@ -103,6 +110,12 @@ impl<'a> Conversion<'a> {
             wanted,
         }
     }
+}
+
+/// The blob of detections whose boxes or scores go by this name.
+fn detector_of<'n>(survey: &Survey, name: &'n str) -> Option<&'n str> {
+    let blob = no_nms::SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix))?;
+    (survey.holds_detections(blob) && survey.writer_of(name).is_none()).then_some(blob)
 }
 
 fn is_input(graph: &Graph, name: &str) -> bool {

@@ -25,7 +25,9 @@ pub fn compare(conversion: &Conversion, feeds: &[Feed]) -> Result<Verification> 
     let pairs = blobs.iter().zip(sides).map(|(blob, (got, wanted))| conversion.pair(blob, got, wanted));
     let mut verification = judge.verdict(Reference::LiteralTranslation, pairs)?;
     for output in conversion.survey.outputs.iter().filter(|output| conversion.tensor(&output.name).is_none()) {
-        verification.omit(&output.name, "the file does not have this output");
+        if !conversion.ends_before(&output.name) {
+            verification.omit(&output.name, "the file does not have this output");
+        }
     }
     Ok(verification)
 }

@@ -1,6 +1,7 @@
 //! What detectors share: corners, cells, and the boxes and scores that a head gives before suppression.
 
 use crate::graph::{Builder, Dim, Var};
+use crate::layers::{Layer, Tops};
 
 /// What a single-shot head makes of its bottoms, with N images and Q boxes in each.
 pub struct Decoded<'g> {
@@ -10,6 +11,17 @@ pub struct Decoded<'g> {
     pub scores: Var<'g>,
     /// Whether a box from 3 to 5 is 3 wide.
     pub counts_end_pixels: bool,
+}
+
+impl<'g> Decoded<'g> {
+    /// Ends the layer here. `rest` says what it would have gone on to do.
+    pub fn leave_to_caller(self, layer: &Layer<'g>, rest: &str) -> Tops<'g> {
+        let boxes = if self.boxes.dim(2) == 1 { self.boxes.merge_axes(1, 3) } else { self.boxes };
+        layer.decoded.set(Some([boxes, self.scores]));
+        let sizes = if self.counts_end_pixels { "; a box's size counts both end pixels" } else { "" };
+        layer.note(format!("left for the caller: {rest}{sizes}"));
+        Ok(Vec::new())
+    }
 }
 
 /// The corners of boxes, joined on the last axis, from their centres and sizes.

@@ -28,9 +28,9 @@ pub struct Predictions<'g> {
 impl<'g> Predictions<'g> {
     /// Each prior is `prior_width` numbers, of which the corners are the last. A set of offsets is `offset_width`.
     pub fn read(layer: &Layer<'g>, p: &DetectionOutputParameter, prior_width: i64, offset_width: i64) -> Result<Self> {
-        if p.nms_param.unwrap_or_default().eta() < 1.0 {
+        if layer.settings.nms && p.nms_param.unwrap_or_default().eta() < 1.0 {
             let error = error!(Unsupported: "`eta` below 1 lowers the threshold box by box, which ONNX's suppression cannot do");
-            return Err(error.remedy("remove eta, or end the graph before this layer with --outputs"));
+            return Err(error.remedy("remove eta, or end the graph before suppression with --no-nms"));
         }
         let classes = positive("num_classes", p.num_classes())?;
         layer.require_rank(2, 3)?;
@@ -81,7 +81,7 @@ fn per_prior<'g>(layer: &Layer<'g>, bottom: usize, what: &str, count: &Dim, shap
 
 pub fn ssd<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let p = layer.param::<DetectionOutputParameter>();
-    detect(&p, Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type()))
+    detect(layer, &p, Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type()))
 }
 
 /// sfzhang15/RefineDet's, whose first stage rules out priors by a fourth bottom, and moves the others by a fifth.
@@ -91,14 +91,24 @@ pub fn refinedet<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let count = all.priors.dim(1);
     if layer.bottoms.len() > 3 {
         let objectness = per_prior(layer, 3, "scores", &count, &dims![2])?.slice(2, 1, 2);
-        let is_object = objectness.below(layer.param::<RefineDetOutputFields>().objectness_score()).apply("Not");
+        let least = layer.param::<RefineDetOutputFields>().objectness_score();
         let only_background = (layer.g.count_up(all.scores.dim(2)) * -1.0 + 1.0).at_least(0.0);
-        all.scores = all.scores.only_if(is_object, only_background);
+        all.scores = if layer.settings.nms {
+            all.scores.only_if(objectness.below(least).apply("Not"), only_background)
+        } else {
+            let is_ruled_out = one_if_positive(objectness * -1.0 + least);
+            all.scores * (is_ruled_out * -1.0 + 1.0) + is_ruled_out * only_background
+        };
     }
     if layer.bottoms.len() > 4 {
         all.priors = all.moved(p.code_type(), per_prior(layer, 4, "offsets", &count, &dims![1, 4])?);
     }
-    detect(&p, all.decoded(p.code_type()))
+    detect(layer, &p, all.decoded(p.code_type()))
+}
+
+/// 1 from 2⁻⁴⁵ up and 0 from zero down, without a comparison, which ncnn lacks. Each factor fits float16.
+fn one_if_positive(x: Var) -> Var {
+    (0..3).fold(x, |x, _| (x * 32768.0).clip(0.0, 1.0))
 }
 
 /// openvinotoolkit/training_toolbox_caffe's. Unless `normalized`, its priors are regions in pixels, each with an
@@ -116,7 +126,7 @@ pub fn openvino<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let mut all = Predictions::read(layer, &p, 5, 4)?;
     all.priors = all.priors / image;
     all.offsets = all.offsets / image;
-    detect(&p, all.decoded(p.code_type()))
+    detect(layer, &p, all.decoded(p.code_type()))
 }
 
 /// DetectionOutputExtended (openvinotoolkit/training_toolbox_caffe, detection_output_extended_layer.cpp). Its offsets
@@ -134,19 +144,21 @@ pub fn extended<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let cell = cells(g, &height, &width).pad(&dims![1], &dims![0], 0.0);
     let count = decoded.boxes.dim(1);
     let places = (anchor + cell).reshape(&dims![1, count, 1, 3]).expand(&dims![batch, count, 1, 3]);
-    detect(&p, Decoded { boxes: g.concat(&[decoded.boxes, places], 3), ..decoded })
+    detect(layer, &p, Decoded { boxes: g.concat(&[decoded.boxes, places], 3), ..decoded })
 }
 
 /// jolibrain/caffe's, which is SSD's unless `soft_nms` is set.
 pub fn deepdetect<'g>(layer: &Layer<'g>) -> Tops<'g> {
     let own = layer.param::<DeepDetectOutputFields>().nms_param.unwrap_or_default();
-    if own.soft_nms() {
+    if own.soft_nms() && !layer.settings.nms {
+        layer.note("its suppression is soft: it lowers the scores of boxes that overlap, instead of dropping them");
+    } else if own.soft_nms() {
         let error = error!(Unsupported: "`soft_nms` lowers the scores box by box, which ONNX's suppression cannot do");
-        return Err(error.remedy("set soft_nms to false, or end the graph before this layer with --outputs"));
+        return Err(error.remedy("set soft_nms to false, or end the graph before suppression with --no-nms"));
     }
     let nms = NonMaximumSuppressionParameter { nms_threshold: own.nms_threshold, top_k: own.top_k, eta: own.eta };
     let p = DetectionOutputParameter { nms_param: Some(nms), ..layer.param() };
-    detect(&p, Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type()))
+    detect(layer, &p, Predictions::read(layer, &p, 4, 4)?.decoded(p.code_type()))
 }
 
 /// OpenCV's (modules/dnn). Unless `normalized_bbox`, boxes are in pixels and their sizes count both ends. With `clip`
@@ -171,5 +183,5 @@ pub fn opencv<'g>(layer: &Layer<'g>) -> Tops<'g> {
     } else if own.clip() {
         boxes = boxes.clip(0.0, 1.0);
     }
-    detect(&p, Decoded { boxes, scores: all.scores, counts_end_pixels: is_in_pixels })
+    detect(layer, &p, Decoded { boxes, scores: all.scores, counts_end_pixels: is_in_pixels })
 }

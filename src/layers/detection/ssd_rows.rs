@@ -12,8 +12,8 @@ use crate::Result;
 use crate::caffe::proto::DetectionOutputParameter;
 use crate::caffe::proto::prior_box_parameter::CodeType;
 use crate::graph::{DType, Dim, Reduce, Var};
-use crate::layers::Tops;
 use crate::layers::context::positive;
+use crate::layers::{Layer, Tops};
 
 /// A row of pixels that no real box is near.
 const FAR_ABOVE: f32 = -1_000_000.0;
@@ -27,10 +27,13 @@ struct Candidates<'g> {
     boxes: Var<'g>,
 }
 
-pub fn detect<'g>(p: &DetectionOutputParameter, decoded: Decoded<'g>) -> Tops<'g> {
+pub fn detect<'g>(layer: &Layer<'g>, p: &DetectionOutputParameter, decoded: Decoded<'g>) -> Tops<'g> {
     let g = decoded.scores.g;
     let nms = p.nms_param.unwrap_or_default();
     ensure!(nms.nms_threshold() >= 0.0, "`nms_threshold` must not be negative");
+    if !layer.settings.nms {
+        return decoded.leave_to_caller(layer, &stages_in_words(p));
+    }
 
     let batch = decoded.scores.dim(0);
     let priors = decoded.scores.dim(1);
@@ -51,6 +54,29 @@ pub fn detect<'g>(p: &DetectionOutputParameter, decoded: Decoded<'g>) -> Tops<'g
     let survivors = candidates.survivors(p, decoded.counts_end_pixels)?;
     let kept = candidates.best_of_each_image(survivors, &rows_per_image);
     Ok(vec![candidates.rows(kept, &all_rows).unsqueeze(&[0, 1])])
+}
+
+fn stages_in_words(p: &DetectionOutputParameter) -> String {
+    let nms = p.nms_param.unwrap_or_default();
+    let mut words = String::from("in each class");
+    if u32::try_from(p.background_label_id()).is_ok_and(|label| label < p.num_classes()) {
+        words += &format!(" but {}", p.background_label_id());
+    }
+    words += &match nms.top_k {
+        Some(most @ 0..) => format!(", take the best {most} boxes"),
+        _ => ", take all boxes".to_owned(),
+    };
+    if let Some(least) = p.confidence_threshold {
+        words += &format!(" that score over {least}");
+    }
+    words += &format!(" and suppress overlaps over {}", nms.nms_threshold());
+    if nms.eta() < 1.0 {
+        words += &format!(" (times {} after each survivor, while that is over 0.5)", nms.eta());
+    }
+    if p.keep_top_k() >= 0 {
+        words += &format!(", then keep each image's best {}", p.keep_top_k());
+    }
+    words
 }
 
 impl<'g> Candidates<'g> {

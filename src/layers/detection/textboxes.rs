@@ -43,7 +43,7 @@ pub fn detection_output<'g>(layer: &Layer<'g>) -> Tops<'g> {
         let height = (growth * variances.slice(3, 3, 4)).apply("Exp") * size.slice(3, 1, 2);
         columns.extend([first * unit + centre, second * unit + centre, height]);
     }
-    detect(&p, Decoded { boxes: g.concat(&columns, 3), scores: all.scores, counts_end_pixels: false })
+    detect(layer, &p, Decoded { boxes: g.concat(&columns, 3), scores: all.scores, counts_end_pixels: false })
 }
 
 /// Whether the offsets are those of quadrilaterals. Where dynamic sizes hide that, the fork's PriorBox tells.

@@ -76,7 +76,7 @@ fn version_two<'g>(layer: &Layer<'g>, form: Form) -> Tops<'g> {
     }
     // This version keeps a score that equals the threshold.
     let least_score = p.confidence_threshold().next_down();
-    Selection { form, least_score, overlap: p.nms_threshold() }.detect(all_maps(layer, &maps)?)
+    Selection { form, least_score, overlap: p.nms_threshold() }.detect(layer, all_maps(layer, &maps)?)
 }
 
 /// eric612/MobileNet-YOLO's (yolov3_detection_output_layer.cu).
@@ -94,7 +94,7 @@ pub fn yolo_v3<'g>(layer: &Layer<'g>) -> Tops<'g> {
     }
     let selection =
         Selection { form: Form::MobilenetYolo, least_score: p.confidence_threshold(), overlap: p.nms_threshold() };
-    selection.detect(all_maps(layer, &maps)?)
+    selection.detect(layer, all_maps(layer, &maps)?)
 }
 
 /// The widths and heights of a bottom's anchors, in cells.

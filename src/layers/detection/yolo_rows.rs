@@ -5,7 +5,7 @@ use super::boxes::{Decoded, joined, pairs};
 use super::flags::numbered_rows;
 use super::suppression::{RULED_OUT, Suppression, in_listed_order};
 use crate::graph::{DType, Reduce};
-use crate::layers::Tops;
+use crate::layers::{Layer, Tops};
 
 /// How a fork suppresses, and what its rows hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,8 +27,29 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn detect<'g>(&self, decoded: Decoded<'g>) -> Tops<'g> {
+    fn in_words(&self) -> String {
+        let threshold = match self.least_score.next_up() {
+            // A threshold that a score may equal is held as the number just below it.
+            written if written.to_string().len() < self.least_score.to_string().len() => format!("{written} or more"),
+            _ => format!("over {}", self.least_score),
+        };
+        let order = match self.form {
+            Form::MobilenetYolo => "best first",
+            Form::SsdWindows => "in the listed order",
+            Form::CaffeYolov2 => "in the listed order, with the boxes clipped to the image",
+        };
+        format!(
+            "give each box its best class, take those that score {threshold}, \
+             and suppress overlaps of {} or more across all classes, {order}",
+            self.overlap
+        )
+    }
+
+    pub fn detect<'g>(&self, layer: &Layer<'g>, decoded: Decoded<'g>) -> Tops<'g> {
         ensure!(self.overlap > 0.0 && self.overlap < 1.0, "`nms_threshold` must lie between 0 and 1");
+        if !layer.settings.nms {
+            return decoded.leave_to_caller(layer, &self.in_words());
+        }
         let g = decoded.scores.g;
         let by_class = decoded.scores.merge_axes(0, 2);
         let count = by_class.dim(0);

@@ -234,10 +234,13 @@ impl Variant {
         bail!("{} takes {wanted} `{side}`, not {given}", self.layer_type)
     }
 
-    /// Gives one value for each top.
+    /// Gives one value for each top, or none if a detector ends before suppression.
     pub(crate) fn convert<'g>(&self, layer: &Layer<'g>) -> Tops<'g> {
         self.check_wiring(layer.itself().definition)?;
         let mut tops = (self.convert)(layer)?;
+        if layer.decoded.get().is_some() {
+            return Ok(Vec::new());
+        }
         let named = if self.has(Trait::Bypassed) { 1 } else { layer.proto.top.len() };
         ensure!(tops.len() >= named, "with these bottoms and parameters it has {} `top`, not {named}", tops.len());
         if !self.has(Trait::OverwritesBottom) {
