@@ -3,6 +3,7 @@
 import re
 
 import onnxruntime
+import pytest
 from numpy.testing import assert_allclose
 from test_docs import run_blocks
 
@@ -16,7 +17,8 @@ def test_the_manuals_suppression_gives_caffes_rows(case, root):
     confidence, overlap, top_k, keep_top_k = (re.search(rf"\b{field}: *([\d.]+)", text)[1] for field in fields)
     detections = run_blocks(root / "docs/options.md", "Detectors without suppression")["detections"]
 
-    session = onnxruntime.InferenceSession(caffe2onnx.convert(*recorded.files, no_nms=True))
+    with pytest.warns(caffe2onnx.Note, match=f"left for the caller.*{overlap}"):
+        session = onnxruntime.InferenceSession(caffe2onnx.convert(*recorded.files, no_nms=True))
     boxes, scores = session.run(["detection_out_boxes", "detection_out_scores"], recorded.arrays("inputs"))
     rows = recorded.arrays("expected")["detection_out"][0, 0]
     assert len(rows) > 1

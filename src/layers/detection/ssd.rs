@@ -40,12 +40,20 @@ impl<'g> Predictions<'g> {
         let count = divided("the length of the priors", &(length * last), "bottom", prior_width)?;
         let row = |index: i64| layer.bottoms[2].crop(&[(0, 0.into(), 1.into()), (1, index.into(), (index + 1).into())]);
         let sets = if p.share_location() { 1 } else { classes };
-        Ok(Self {
+        let mut all = Self {
             priors: row(0).reshape(&dims![1, count, 1, prior_width]).slice(3, prior_width - 4, prior_width),
             variances: has_variances.then(|| row(1).reshape(&dims![1, count, 1, 4])),
             offsets: per_prior(layer, 0, "offsets", &count, &dims![sets, offset_width])?,
             scores: per_prior(layer, 1, "scores", &count, &dims![classes])?,
-        })
+        };
+        let batch = all.offsets.dim(0);
+        if !layer.settings.nms && batch.known().is_some_and(|images| images > 1) {
+            // OpenCV 4.6 runs such a graph, but miscomputes a constant that is broadcast over the batch.
+            let shape = dims![batch, count, 1, 4];
+            all.priors = all.priors.expand(&shape);
+            all.variances = all.variances.map(|variances| variances.expand(&shape));
+        }
+        Ok(all)
     }
 
     /// The priors moved by `offsets`.
@@ -96,8 +104,8 @@ pub fn refinedet<'g>(layer: &Layer<'g>) -> Tops<'g> {
         all.scores = if layer.settings.nms {
             all.scores.only_if(objectness.below(least).apply("Not"), only_background)
         } else {
-            let is_ruled_out = one_if_positive(objectness * -1.0 + least);
-            all.scores * (is_ruled_out * -1.0 + 1.0) + is_ruled_out * only_background
+            let is_object = one_unless_positive(objectness * -1.0 + least);
+            all.scores * is_object + (is_object * -1.0 + 1.0) * only_background
         };
     }
     if layer.bottoms.len() > 4 {
@@ -106,9 +114,9 @@ pub fn refinedet<'g>(layer: &Layer<'g>) -> Tops<'g> {
     detect(layer, &p, all.decoded(p.code_type()))
 }
 
-/// 1 from 2⁻⁴⁵ up and 0 from zero down, without a comparison, which ncnn lacks. Each factor fits float16.
-fn one_if_positive(x: Var) -> Var {
-    (0..3).fold(x, |x, _| (x * 32768.0).clip(0.0, 1.0))
+/// 1 up to zero and 0 from 2⁻⁴⁵ on, without a comparison, which ncnn lacks. Each factor fits float16.
+fn one_unless_positive(x: Var) -> Var {
+    (x.apply("Relu") * 32768.0 * 32768.0 * -32768.0 + 1.0).apply("Relu")
 }
 
 /// openvinotoolkit/training_toolbox_caffe's. Unless `normalized`, its priors are regions in pixels, each with an
