@@ -3,6 +3,11 @@
 use std::borrow::Cow;
 use std::fmt::{Display, Write};
 
+/// The last part of a path.
+pub fn file_name(path: &std::path::Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 /// Escapes what a terminal would act on, so that a name from a file stays text.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let acts = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -43,12 +43,15 @@ def rewrite(
     *,
     verify: bool = False,
     tolerance: float | None = None,
+    rename: Mapping[str, str] | None = None,
 ) -> Summary:
     """Runs passes on any ONNX file: the default ones, or those named.
 
     With `verify`, the result is written only if it computes what the original does.
+    `rename` maps names of inputs and outputs to new ones.
     """
-    return summary(_native.rewrite(input, output, {"passes": passes, "verify": verify, "tolerance": tolerance}))
+    keywords = {"passes": passes, "verify": verify, "tolerance": tolerance, "rename": rename}
+    return summary(_native.rewrite(input, output, keywords))
 
 
 def verify(

@@ -49,8 +49,10 @@ class Options(TypedDict, total=False):
     input_type: Literal["float32", "uint8"]
     preprocess: str | Sequence[str]
     no_nms: bool
+    rename: Mapping[str, str]
     opset: int
     fp16: bool
+    half: bool
     external_data: bool
     no_optimize: bool
     passes: str | Sequence[str]

@@ -75,7 +75,7 @@ def test_other_threads_run_during_a_conversion(example, tmp_path):
     thread.start()
     pipe.write_bytes(example[0].read_bytes())
     thread.join()
-    assert results == [caffe2onnx.convert(*example)]
+    assert results == [caffe2onnx.convert(example[0].read_bytes(), example[1])]
 
 
 def test_read_mean_inspect_and_verify(example, tmp_path):

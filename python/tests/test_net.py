@@ -2,6 +2,7 @@ import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose
@@ -85,7 +86,8 @@ def test_an_edit_counts_through_any_alias_of_the_memory(example, ramp):
 @pytest.mark.parametrize("buffer", [bytes, bytearray, memoryview, lambda data: np.frombuffer(data, np.uint8)])
 def test_files_can_be_given_as_bytes(example, ramp, tmp_path, buffer):
     contents = [buffer(path.read_bytes()) for path in example]
-    assert caffe2onnx.convert(*contents) == caffe2onnx.convert(*example)
+    from_bytes, from_paths = (onnx.load_from_string(caffe2onnx.convert(*files)) for files in (contents, example))
+    assert from_bytes.graph == from_paths.graph
     net = caffe2onnx.Net(*contents)
     assert net.forward(data=ramp, blobs=["conv"])["conv"].ravel()[0] == 2
     net.save(tmp_path / "copy.caffemodel")

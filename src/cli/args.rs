@@ -254,6 +254,9 @@ pub struct Rewrite {
     /// The passes to run, in order; `default` stands for the default ones
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = pass_name)]
     pub passes: Option<Vec<String>>,
+    /// Give an input or output another name (repeatable)
+    #[arg(long, value_name = "OLD=NEW", value_parser = name_pair)]
+    pub rename: Vec<(String, String)>,
     /// Describe the passes
     #[arg(long, conflicts_with_all = ["input", "passes", "verify"])]
     pub list_passes: bool,
@@ -266,4 +269,9 @@ pub struct Rewrite {
     /// The relative error that --verify allows [default: 1e-4]
     #[arg(long, value_parser = tolerance, requires = "verify")]
     pub tolerance: Option<f64>,
+}
+
+fn name_pair(text: &str) -> std::result::Result<(String, String), &'static str> {
+    let (old, new) = text.split_once('=').ok_or("it needs two parts, with `=` between them")?;
+    Ok((old.to_owned(), new.to_owned()))
 }

@@ -98,10 +98,11 @@ fn verify(Verify { prototxt, caffemodel, onnx, feed, expect, tolerance, options 
     print(&verification).map(|()| verification.passed())
 }
 
-fn rewrite(Rewrite { input, output, passes, list_passes, verify, feed, tolerance }: Rewrite) -> Result<()> {
+fn rewrite(Rewrite { input, output, passes, rename, list_passes, verify, feed, tolerance }: Rewrite) -> Result<()> {
     match (input, output) {
         (Some(input), Some(output)) if !list_passes => {
-            announce(&crate::rewrite(input, output, &RewriteOptions { passes, verify, tolerance, feeds: feed })?);
+            let options = RewriteOptions { passes, verify, tolerance, feeds: feed, renames: rename };
+            announce(&crate::rewrite(input, output, &options)?);
             Ok(())
         }
         _ => print(tables::passes()),

@@ -141,23 +141,48 @@ fn image_sizes(layer: &LayerParameter) -> [Option<u32>; 4] {
 
 /// What to tell the user of a data layer's transformer, if it is set to change the values.
 pub fn transform_note(layer: &LayerParameter) -> Option<String> {
-    let options = equal_options(layer)?;
-    if variants_of(layer.r#type()).iter().any(|variant| variant.has(Trait::Data)) {
+    let options = Transform::written_in(layer).equal_options()?;
+    if Transform::applied_by(layer).is_none() {
         return Some("Caffe ignores transform_param on an Input layer, and so does this model".into());
     }
     Some(format!("its transform_param is not applied; to build it in, pass {options}"))
 }
 
-/// The options that do what a data layer's transformer does, if it does anything.
-fn equal_options(layer: &LayerParameter) -> Option<String> {
-    let transform = layer.transform_param.as_deref().cloned().unwrap_or_default();
-    // Old files keep these in the data layer's own message.
-    let data = layer.data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale));
-    let (old_mean, old_scale) =
-        data.or(layer.image_data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale))).unwrap_or_default();
-    let values = Some(join(&transform.mean_value, ",")).filter(|values| !values.is_empty());
-    let quoted = |path: String| if path.contains(char::is_whitespace) { format!("\"{path}\"") } else { path };
-    let mean = values.or(transform.mean_file.or(old_mean).map(quoted)).map(|mean| format!("--mean {mean}"));
-    let scale = transform.scale.or(old_scale).filter(|&scale| scale != 1.0).map(|scale| format!("--scale {scale}"));
-    Some(join(mean.iter().chain(&scale), " ")).filter(|options| !options.is_empty())
+/// What a data layer's transformer does at test time.
+pub struct Transform {
+    pub mean_values: Vec<f32>,
+    pub mean_file: Option<String>,
+    pub scale: Option<f32>,
+    pub crop_size: Option<u32>,
+}
+
+impl Transform {
+    /// `None` for an Input layer, which has no transformer.
+    pub fn applied_by(layer: &LayerParameter) -> Option<Self> {
+        let is_input = variants_of(layer.r#type()).iter().any(|variant| variant.has(Trait::Data));
+        (!is_input).then(|| Self::written_in(layer))
+    }
+
+    fn written_in(layer: &LayerParameter) -> Self {
+        let transform = layer.transform_param.as_deref().cloned().unwrap_or_default();
+        // Old files keep these in the data layer's own message.
+        let data = layer.data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale, p.crop_size));
+        let images = layer.image_data_param.as_ref().map(|p| (p.mean_file.clone(), p.scale, p.crop_size));
+        let (old_mean, old_scale, old_crop_size) = data.or(images).unwrap_or_default();
+        Self {
+            mean_values: transform.mean_value,
+            mean_file: transform.mean_file.or(old_mean),
+            scale: transform.scale.or(old_scale).filter(|&scale| scale != 1.0),
+            crop_size: transform.crop_size.or(old_crop_size).filter(|&size| size != 0),
+        }
+    }
+
+    /// The options that do the same to an image of the right size, if anything is done to it.
+    fn equal_options(self) -> Option<String> {
+        let values = Some(join(&self.mean_values, ",")).filter(|values| !values.is_empty());
+        let quoted = |path: String| if path.contains(char::is_whitespace) { format!("\"{path}\"") } else { path };
+        let mean = values.or(self.mean_file.map(quoted)).map(|mean| format!("--mean {mean}"));
+        let scale = self.scale.map(|scale| format!("--scale {scale}"));
+        Some(join(mean.iter().chain(&scale), " ")).filter(|options| !options.is_empty())
+    }
 }

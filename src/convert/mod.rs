@@ -4,6 +4,7 @@ mod advice;
 mod custom;
 mod dynamic;
 mod inputs;
+mod metadata;
 mod model;
 pub mod no_nms;
 mod options;

@@ -58,6 +58,8 @@ pub struct Options {
     pub preprocessing: Preprocessing,
     /// Whether a detector's graph goes on to its rows. If not, it ends at `NAME_boxes` and `NAME_scores`.
     pub nms: bool,
+    /// Other names for the graph's inputs and outputs, as (old, new). All other options use the old ones.
+    pub renames: Vec<(String, String)>,
     /// The ONNX opset, from 11 to 21.
     pub opset: i64,
     /// Whether the default passes run. Without them the graph is the literal translation.
@@ -66,6 +68,8 @@ pub struct Options {
     pub passes: Option<Vec<String>>,
     /// Stores weights as float16.
     pub fp16: bool,
+    /// Computes in float16, but for what would lose range or exactness. Inputs and outputs stay float32.
+    pub half: bool,
     /// Puts the weights in a file beside the model, as happens anyway past 2 GiB.
     pub external_data: bool,
     /// Compares the result with the literal translation before it is written. Needs the `engine` feature.
@@ -96,10 +100,12 @@ impl Default for Options {
             set_weights: Vec::new(),
             preprocessing: Preprocessing::default(),
             nms: true,
+            renames: Vec::new(),
             opset: 13,
             optimize: true,
             passes: None,
             fp16: false,
+            half: false,
             external_data: false,
             verify: false,
             tolerance: None,

@@ -11,7 +11,7 @@ use super::summary::Summary;
 use super::translate::{Mode, Translation, Walk};
 use super::variants::{Picks, needs_settling, report};
 use super::whole_net::WholeNetPlan;
-use super::{InputShape, Options, Preprocessing, advice, dynamic, inputs, size_guard};
+use super::{InputShape, Options, Preprocessing, advice, dynamic, inputs, metadata, size_guard};
 use crate::graph::{Dim, Graph};
 use crate::layers::Trait;
 use crate::words::{count, join};
@@ -70,14 +70,8 @@ impl Model {
         if holds_sizes || size_guard::spells_sizes(&graph) {
             size_guard::guard_inputs(&mut graph, options.preprocessing.layout);
         }
-        if options.fp16 {
-            let kept = passes::halve_weights(&mut graph)?;
-            if !kept.is_empty() {
-                let weights = count(kept.len(), "weight");
-                notes
-                    .push(format!("{weights} left float32, being outside float16's range: {:.200}", join(&kept, ", ")));
-            }
-        }
+        notes.extend(lower_precision(&mut graph, options)?);
+        metadata::record(&mut graph, self, &plan, options, &variants)?;
         graph.settle();
         onnx::check(&graph)?;
 
@@ -156,6 +150,23 @@ impl Model {
         }
         Ok(shapes)
     }
+}
+
+/// Brings in float16 as the options ask, and gives notes on what had to stay float32.
+fn lower_precision(graph: &mut Graph, options: &Options) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    let mut note = |kept: Vec<String>, noun: &str, reason: &str| {
+        if !kept.is_empty() {
+            notes.push(format!("{} left float32, {reason}: {:.200}", count(kept.len(), noun), join(&kept, ", ")));
+        }
+    };
+    if options.half {
+        note(graph.compute_in_half()?, "node", "having weights outside float16's range");
+    }
+    if options.fp16 {
+        note(passes::halve_weights(graph)?, "weight", "being outside float16's range");
+    }
+    Ok(notes)
 }
 
 /// One line for each kind of note, however many layers it is about.

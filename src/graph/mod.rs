@@ -10,6 +10,7 @@ pub mod infer;
 mod names;
 mod node;
 pub mod opset;
+mod rename;
 mod tensor;
 mod values;
 

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::value::Value;
-use crate::words::join;
+use crate::words::{file_name, join, list};
 use crate::{Dialect, InputShape, InputType, Layout, Phase, Result, SetWeight, Size, Values};
 
 /// What an option takes.
@@ -50,11 +50,20 @@ pub(super) trait Setting {
     fn shown(&self) -> Option<String> {
         None
     }
+
+    /// The values that the command would be given for it, with files under their bare names.
+    fn words(&self) -> Vec<String> {
+        self.shown().into_iter().collect()
+    }
 }
 
 impl Setting for bool {
     fn form(&self) -> Form {
         Form::Switch
+    }
+
+    fn words(&self) -> Vec<String> {
+        vec![self.to_string()]
     }
 
     fn add(&mut self, value: &Value, _: &Path) -> Result<()> {
@@ -145,6 +154,10 @@ impl Setting for Vec<f32> {
         Form::Factors
     }
 
+    fn words(&self) -> Vec<String> {
+        vec![join(self, ",")]
+    }
+
     fn add(&mut self, value: &Value, _: &Path) -> Result<()> {
         *self = value.items()?.into_iter().map(factor).collect::<Result<_>>()?;
         Ok(())
@@ -163,6 +176,10 @@ impl Setting for Option<Values> {
         Form::Array
     }
 
+    fn words(&self) -> Vec<String> {
+        self.iter().map(array_word).collect()
+    }
+
     fn add(&mut self, value: &Value, folder: &Path) -> Result<()> {
         *self = Some(match value {
             Value::Text(text) => text.parse::<Values>()?.starting_at(folder),
@@ -172,10 +189,23 @@ impl Setting for Option<Values> {
     }
 }
 
+/// A short list is spelt out. Of any other array, the shape must do.
+fn array_word(values: &Values) -> String {
+    match values {
+        Values::File(path) => file_name(path),
+        Values::Array(array) if array.ndim() <= 1 && array.len() <= 64 => join(array, ","),
+        Values::Array(array) => format!("<array {}>", list(array.shape())),
+    }
+}
+
 /// A list that is empty differs from none: no passes are not the default ones.
 impl Setting for Option<Vec<String>> {
     fn form(&self) -> Form {
         Form::Names
+    }
+
+    fn words(&self) -> Vec<String> {
+        self.iter().map(|names| join(names, ",")).collect()
     }
 
     fn add(&mut self, value: &Value, folder: &Path) -> Result<()> {
@@ -191,12 +221,18 @@ impl Setting for Option<Vec<String>> {
 trait Item: Sized {
     const FORM: Form;
 
+    fn word(&self) -> String;
+
     fn read(value: &Value, folder: &Path) -> Result<Vec<Self>>;
 }
 
 impl<T: Item> Setting for Vec<T> {
     fn form(&self) -> Form {
         T::FORM
+    }
+
+    fn words(&self) -> Vec<String> {
+        self.iter().map(T::word).collect()
     }
 
     fn add(&mut self, value: &Value, folder: &Path) -> Result<()> {
@@ -212,6 +248,10 @@ impl<T: Item> Setting for Vec<T> {
 impl Item for String {
     const FORM: Form = Form::Names;
 
+    fn word(&self) -> String {
+        self.clone()
+    }
+
     fn read(value: &Value, _: &Path) -> Result<Vec<Self>> {
         Ok(value.items()?.into_iter().map(str::to_owned).collect())
     }
@@ -219,6 +259,10 @@ impl Item for String {
 
 impl Item for (String, String) {
     const FORM: Form = Form::Pairs;
+
+    fn word(&self) -> String {
+        format!("{}={}", self.0, self.1)
+    }
 
     fn read(value: &Value, _: &Path) -> Result<Vec<Self>> {
         value.pairs()?.into_iter().map(|(key, word)| Ok((key, word.text()?.to_owned()))).collect()
@@ -228,6 +272,10 @@ impl Item for (String, String) {
 impl Item for (String, PathBuf) {
     const FORM: Form = Form::Pairs;
 
+    fn word(&self) -> String {
+        format!("{}={}", self.0, file_name(&self.1))
+    }
+
     fn read(value: &Value, folder: &Path) -> Result<Vec<Self>> {
         value.pairs()?.into_iter().map(|(key, file)| Ok((key, file.path(folder)?))).collect()
     }
@@ -235,6 +283,10 @@ impl Item for (String, PathBuf) {
 
 impl Item for SetWeight {
     const FORM: Form = Form::Weights;
+
+    fn word(&self) -> String {
+        format!("{}:{}={}", self.layer, self.index, array_word(&self.values))
+    }
 
     fn read(value: &Value, folder: &Path) -> Result<Vec<Self>> {
         if let Value::Text(text) = value {
@@ -247,6 +299,18 @@ impl Item for SetWeight {
 
 impl Item for InputShape {
     const FORM: Form = Form::Shapes;
+
+    fn word(&self) -> String {
+        let word = |size: &Size| match size {
+            Size::Fixed(size) => size.to_string(),
+            Size::Named(name) => name.clone(),
+        };
+        let sizes = join(self.sizes.iter().map(word), ",");
+        match &self.name {
+            Some(name) => format!("{name}={sizes}"),
+            None => sizes,
+        }
+    }
 
     fn read(value: &Value, _: &Path) -> Result<Vec<Self>> {
         match value {

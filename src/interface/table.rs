@@ -67,11 +67,14 @@ pub static OPTIONS: &[Declaration] = &[
         .option("preprocess", "INPUTS", field!(preprocessing.inputs))
         .help("The inputs to preprocess, if several are images"),
     Output.switch("no-nms", field!(nms)).help("End a detector before suppression, at NAME_boxes and NAME_scores"),
+    Output.option("rename", "OLD=NEW", field!(renames)).help("Give an input or output another name (repeatable)"),
     Output.option("opset", "OPSET", field!(opset)).help("The ONNX opset, from 11 to 21").check(Options::check_opset),
     Output.switch("fp16", field!(fp16)).help("Store weights as float16; inputs and outputs stay float32"),
+    Output.switch("half", field!(half)).help("Compute in float16 where that is safe; inputs and outputs stay float32"),
     Output
         .switch("external-data", field!(external_data))
-        .help("Put the weights in OUTPUT.data, as happens anyway past 2 GiB"),
+        .help("Put the weights in OUTPUT.data, as happens anyway past 2 GiB")
+        .unrecorded(),
     Output.switch("no-optimize", field!(optimize)).help("Give the literal graph, with nothing folded or removed"),
     Output
         .option("passes", "NAMES", field!(passes))
@@ -79,11 +82,13 @@ pub static OPTIONS: &[Declaration] = &[
         .check(known_passes),
     Output
         .switch("verify", field!(verify))
-        .help("Compare the result with the literal translation, and write it only if they agree"),
+        .help("Compare the result with the literal translation, and write it only if they agree")
+        .unrecorded(),
     Output
         .option("tolerance", "TOLERANCE", field!(tolerance))
-        .help("The relative error that --verify allows [default: 1e-4, or 2e-2 with --fp16]")
-        .check(positive_tolerance),
+        .help("The relative error that --verify allows [default: 1e-4, or 2e-2 with float16]")
+        .check(positive_tolerance)
+        .unrecorded(),
 ];
 
 fn known_passes(options: &Options) -> Result<()> {
@@ -121,7 +126,7 @@ impl Group {
     }
 
     const fn option(self, name: &'static str, placeholder: &'static str, field: Field) -> Declaration {
-        Declaration { name, group: self, placeholder, help: "", field, check: |_| Ok(()) }
+        Declaration { name, group: self, placeholder, help: "", field, check: |_| Ok(()), is_recorded: true }
     }
 
     const fn switch(self, name: &'static str, field: Field) -> Declaration {
@@ -142,6 +147,8 @@ pub struct Declaration {
     pub(super) field: Field,
     /// Refuses values that the field's type allows but the option does not.
     check: fn(&Options) -> Result<()>,
+    /// Whether a model's metadata lists it, which it does for all that can change the graph.
+    is_recorded: bool,
 }
 
 impl Declaration {
@@ -151,6 +158,22 @@ impl Declaration {
 
     const fn check(self, check: fn(&Options) -> Result<()>) -> Self {
         Self { check, ..self }
+    }
+
+    const fn unrecorded(self) -> Self {
+        Self { is_recorded: false, ..self }
+    }
+
+    /// What a model's metadata says of it: the command's arguments, without folders. None if it has its default.
+    pub(crate) fn arguments(&self, options: &mut Options) -> Vec<String> {
+        let words = (self.field.of)(options).words();
+        if !self.is_recorded || words == (self.field.of)(&mut Options::default()).words() {
+            return Vec::new();
+        }
+        if self.form() == Form::Switch {
+            return vec![format!("--{}", self.name)];
+        }
+        words.iter().map(|word| format!("--{}={word}", self.name)).collect()
     }
 
     /// The option of this [`name`](Self::name).

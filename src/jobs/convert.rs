@@ -82,6 +82,13 @@ fn convert_and_verify(model: &Model, options: &Options) -> Result<Converted> {
     if options.verify {
         converted.summary.verification = Some(verify_conversion(model, &converted, options)?.require()?);
     }
+    // Verification goes by Caffe's names.
+    if !options.renames.is_empty() {
+        converted.graph.rename_ends(&options.renames)?;
+        onnx::check(&converted.graph)?;
+        let Summary { inputs, outputs, .. } = Summary::of(&converted.graph);
+        converted.summary = Summary { inputs, outputs, ..converted.summary };
+    }
     Ok(converted)
 }
 

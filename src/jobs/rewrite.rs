@@ -20,6 +20,8 @@ pub struct RewriteOptions {
     pub tolerance: Option<f64>,
     /// Inputs for verification, in place of random ones.
     pub feeds: Vec<Feed>,
+    /// Other names for inputs and outputs, as (old, new). Feeds go by the old ones.
+    pub renames: Vec<(String, String)>,
 }
 
 /// Runs passes on any ONNX file. What they do not touch survives.
@@ -53,5 +55,9 @@ pub(crate) fn rewrite_graph(graph: &mut Graph, options: &RewriteOptions) -> Resu
         Some(original) => Some(compare_with_original(graph, &original, &options.feeds, options.tolerance)?.require()?),
         None => None,
     };
+    if !options.renames.is_empty() {
+        graph.rename_ends(&options.renames)?;
+        onnx::check(graph)?;
+    }
     Ok(Summary { passes, verification, ..Summary::of(graph) })
 }

@@ -59,9 +59,13 @@ fn pipes_odd_paths_a_full_disk_and_the_umask() {
     assert!(shell("umask 027; cat net.caffemodel | \"$0\" net.prototxt /dev/stdin '模型 1.onnx'").status.success());
     assert_eq!(fs::metadata(scratch.path("模型 1.onnx")).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(
-        shell("cat net.prototxt | \"$0\" /dev/stdin net.caffemodel /dev/stdout").stdout,
+        shell("cat net.caffemodel | \"$0\" net.prototxt /dev/stdin /dev/stdout").stdout,
         fs::read(scratch.path("模型 1.onnx")).unwrap()
     );
+    assert!(shell("cat net.prototxt | \"$0\" /dev/stdin net.caffemodel piped.onnx").status.success());
+    let graph =
+        |name| crate::support::onnx::decode(&scratch.path(name)).get_field_by_name("graph").unwrap().into_owned();
+    assert_eq!(graph("piped.onnx"), graph("模型 1.onnx"));
 
     let before = scratch.listing("");
     let full = shell("trap '' XFSZ; ulimit -f 0; \"$0\" net.prototxt net.caffemodel out.onnx");

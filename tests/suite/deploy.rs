@@ -1,4 +1,7 @@
-//! What a deployer asks for: detectors without suppression.
+//! What a deployer asks for: detectors without suppression here, and the rest in the modules.
+
+mod half;
+mod names;
 
 use caffe2onnx::ndarray::ArrayD;
 

@@ -7,10 +7,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use ndarray::ArrayViewD;
+use rustc_hash::FxHashSet;
 
 use super::Net;
 use crate::caffe::weights::{Blob, Weights};
 use crate::convert::{InputShape, InputType, Layout, Options};
+use crate::graph::Graph;
 use crate::run::{Blobs, Cache, Engine, Feed, ImageFormat, load_feeds};
 use crate::threads::lock;
 use crate::words::unknown_name;
@@ -123,12 +125,15 @@ impl Net {
     }
 
     fn prepare(&self, request: Request) -> Result<Prepared> {
-        let converted = self.model.convert_as_settled(&self.options_for(&request)?, self.survey.settled.as_ref())?;
-        let position_of = |name: &String| {
+        let mut converted =
+            self.model.convert_as_settled(&self.options_for(&request)?, self.survey.settled.as_ref())?;
+        drop_unread_inputs(&mut converted.graph);
+        let position_of = |id| {
+            let name = &converted.graph.values[id].name;
             let position = request.shapes.iter().rposition(|shape| shape.name.as_ref() == Some(name));
             position.ok_or_else(|| self.not_fed(name))
         };
-        let inputs = converted.summary.inputs.iter().map(|input| position_of(&input.name)).collect::<Result<_>>()?;
+        let inputs = converted.graph.fed_inputs().map(position_of).collect::<Result<_>>()?;
         // A blob keeps its own name here, so what the graph calls it is no news.
         let notes = converted.summary.notes.iter().filter(|note| !note.contains("is an input too, so the output"));
         *lock(&self.passes.notes) = notes.map(|note| self.options.interface.spell(note)).collect();
@@ -147,7 +152,8 @@ impl Net {
 
     fn options_for(&self, request: &Request) -> Result<Options> {
         // The literal graph has the weights as they are stored, whichever blobs are asked for. The engine fuses it.
-        let mut options = Options { optimize: false, passes: None, fp16: false, nms: true, ..self.options.clone() };
+        let mut options =
+            Options { optimize: false, passes: None, fp16: false, half: false, nms: true, ..self.options.clone() };
         options.preprocessing.input_type = InputType::Float32;
         options.input_shapes.extend_from_slice(&request.shapes);
         if !request.blobs.is_empty() {
@@ -162,4 +168,11 @@ impl Net {
         }
         Ok(options)
     }
+}
+
+/// Blobs such as priors take only an input's declared shape, so it need not be fed.
+fn drop_unread_inputs(graph: &mut Graph) {
+    let mut read = FxHashSet::default();
+    graph.body.for_each_read(&mut |id| _ = read.insert(id));
+    graph.body.inputs.retain(|id| read.contains(id));
 }

@@ -89,6 +89,7 @@ impl<'a> Conversion<'a> {
             optimize: false,
             passes: None,
             fp16: false,
+            half: false,
             ..self.options.clone()
         };
         Ok(self.model.convert(&literal)?.graph)

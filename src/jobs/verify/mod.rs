@@ -17,6 +17,7 @@ use self::conversion::Conversion;
 pub(super) use self::original::compare_with_original;
 use crate::convert::{Converted, Model, Options};
 use crate::files::{Source, numpy};
+use crate::graph::Graph;
 use crate::run::{Blobs, Feed, Verification};
 use crate::{Result, onnx};
 
@@ -56,7 +57,7 @@ pub fn verify(
         return verify_against(prototxt, caffemodel, onnx, options, expected, feeds);
     }
     let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
-    let graph = onnx::read(onnx.as_ref())?.graph;
+    let graph = read_under_caffes_names(onnx.as_ref())?;
     let conversion = Conversion::new(&model, &graph, options);
     options.interface.spell_verification(conversion.and_then(|conversion| literal::compare(&conversion, feeds)))
 }
@@ -71,10 +72,16 @@ pub fn verify_against(
     feeds: &[Feed],
 ) -> Result<Verification> {
     let model = Model::open(prototxt.as_ref(), Some(caffemodel.as_ref()))?;
-    let graph = onnx::read(onnx.as_ref())?.graph;
+    let graph = read_under_caffes_names(onnx.as_ref())?;
     let conversion = Conversion::new(&model, &graph, options);
     let verification = conversion.and_then(|conversion| expected::compare(&conversion, expected, feeds));
     options.interface.spell_verification(verification)
+}
+
+fn read_under_caffes_names(path: &Path) -> Result<Graph> {
+    let mut graph = onnx::read(path)?.graph;
+    graph.restore_names().map_err(|error| error.in_file(path))?;
+    Ok(graph)
 }
 
 pub(super) fn verify_conversion(model: &Model, converted: &Converted, options: &Options) -> Result<Verification> {
