@@ -76,6 +76,8 @@ fn spans_space(operand: &Value, result: &Value) -> bool {
 pub fn guard_inputs(graph: &mut Graph, layout: Layout) {
     let first_axis = if layout == Layout::Nhwc { 1 } else { BATCH_AND_CHANNELS };
     let read: FxHashSet<ValueId> = graph.body.nodes.iter().flat_map(|node| node.inputs.iter().copied()).collect();
+    let reshapes = graph.body.nodes.iter().filter(|node| node.op == "Reshape");
+    let reshaped: FxHashSet<ValueId> = reshapes.map(|node| node.input(0)).collect();
     let images: Vec<_> = graph.fed_inputs().filter(|id| rank(graph, *id) >= IMAGE_RANK && read.contains(id)).collect();
 
     let mut checks = Vec::new();
@@ -87,6 +89,13 @@ pub fn guard_inputs(graph: &mut Graph, layout: Layout) {
                 latest = check.output(0);
                 checks.push(check);
             }
+        }
+        // OpenCV would merge the checks into a Reshape that came straight after them.
+        if latest != input && reshaped.contains(&input) {
+            let name = format!("{}/size_must_be_right", graph.values[input].name);
+            let copy = passing_on(&mut graph.values, name, "Identity", vec![latest]);
+            latest = copy.output(0);
+            checks.push(copy);
         }
         checked.insert(input, latest);
     }
@@ -107,7 +116,12 @@ fn check_axis(values: &mut Values, input: ValueId, x: ValueId, axis: usize) -> O
     target[axis] = size;
     let target = Tensor::from_integers(DType::INT64, vec![shape.len() as i64], &target);
     let target = values.add(Value::from_tensor(format!("{name}/shape"), target));
-    let same =
-        values.add(Value { name: name.clone(), dtype: values[input].dtype, shape: Some(shape), ..Value::default() });
-    Some(Node { name, op: "Reshape".into(), inputs: vec![x, target], outputs: vec![same], ..Node::default() })
+    Some(passing_on(values, name, "Reshape", vec![x, target]))
+}
+
+/// A node whose result is its first input.
+fn passing_on(values: &mut Values, name: String, op: &'static str, inputs: Vec<ValueId>) -> Node {
+    let x = &values[inputs[0]];
+    let same = Value { name: name.clone(), dtype: x.dtype, shape: x.shape.clone(), ..Value::default() };
+    Node { name, op: op.into(), inputs, outputs: vec![values.add(same)], ..Node::default() }
 }
