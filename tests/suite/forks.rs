@@ -1,6 +1,9 @@
 //! Forks' layers and variants that have no recorded case, against their formulas.
 
+mod detection;
 mod flow;
+mod rcnn;
+mod recognition;
 mod scripted;
 mod vendors;
 mod volume;

@@ -13,7 +13,6 @@ mod net;
 mod options;
 mod own_layers;
 mod reading;
-mod recognition;
 mod recorded;
 mod rewrite;
 mod support;

@@ -1,8 +1,5 @@
 //! How a layer's variant is chosen and reported, and the forms of BatchNorm against their formulas.
 
-mod detection;
-mod rcnn;
-
 use caffe2onnx::ErrorKind;
 use caffe2onnx::ndarray::{ArrayD, s};
 
