@@ -3,90 +3,19 @@
 //! The net is converted for each request, so that every size is checked and rounded as Caffe would. That reads no
 //! large weight: the engines of all requests share the packed ones.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use ndarray::ArrayViewD;
 use rustc_hash::FxHashSet;
 
 use super::Net;
-use crate::caffe::weights::{Blob, Weights};
-use crate::convert::{InputShape, InputType, Layout, Options};
+use super::passes::{Prepared, Request};
+use crate::convert::{InputType, Layout, Options};
 use crate::graph::Graph;
-use crate::run::{Blobs, Cache, Engine, Feed, ImageFormat, load_feeds};
+use crate::run::{Blobs, Engine, Feed, ImageFormat, load_feeds};
 use crate::threads::lock;
 use crate::words::unknown_name;
 use crate::{Error, Interface, Result};
-
-/// The requests that are kept ready. An image pyramid has about a dozen sizes.
-const MAX_KEPT: usize = 32;
-/// Fewer are kept if they have more nodes than this between them, at a few KiB each.
-const MAX_KEPT_NODES: usize = 50_000;
-
-/// What one forward pass leaves for the next. No lock is held during a pass.
-#[derive(Default)]
-pub(super) struct Passes {
-    /// The last one that was used comes first.
-    kept: Mutex<VecDeque<Arc<Prepared>>>,
-    cache: Arc<Cache>,
-    notes: Mutex<Vec<String>>,
-}
-
-#[derive(PartialEq)]
-struct Request {
-    /// Of the arrays that were fed.
-    shapes: Vec<InputShape>,
-    blobs: Vec<String>,
-}
-
-struct Prepared {
-    request: Request,
-    /// For each of the engine's inputs, its position among the arrays that were fed.
-    inputs: Vec<usize>,
-    outputs: Vec<String>,
-    node_count: usize,
-    engine: Engine,
-}
-
-impl Passes {
-    /// For a net with these weights, none of which is read yet.
-    pub(super) fn new(weights: &Weights) -> Self {
-        let passes = Self::default();
-        for blob in weights.layers.iter().flat_map(|layer| &layer.blobs) {
-            passes.cache.keep(&blob.data);
-        }
-        passes
-    }
-
-    /// For another net with the same weights.
-    pub(super) fn sibling(&self) -> Self {
-        Self { cache: self.cache.clone(), ..Self::default() }
-    }
-
-    /// Only the new blob will have to be packed.
-    pub(super) fn replace_weight(&mut self, old: &Blob, new: &Blob) {
-        lock(&self.kept).clear();
-        self.cache.release(&old.data);
-        self.cache.keep(&new.data);
-    }
-
-    fn find(&self, request: &Request) -> Option<Arc<Prepared>> {
-        let mut kept = lock(&self.kept);
-        let position = kept.iter().position(|prepared| prepared.request == *request)?;
-        let prepared = kept.remove(position)?;
-        kept.push_front(prepared.clone());
-        Some(prepared)
-    }
-
-    fn keep(&self, prepared: Arc<Prepared>) {
-        let mut kept = lock(&self.kept);
-        kept.push_front(prepared);
-        let nodes = |kept: &VecDeque<Arc<Prepared>>| kept.iter().map(|prepared| prepared.node_count).sum::<usize>();
-        while kept.len() > MAX_KEPT || (kept.len() > 2 && nodes(&kept) > MAX_KEPT_NODES) {
-            kept.pop_back();
-        }
-    }
-}
 
 impl Net {
     /// Reads files for [`Self::forward`]. An image is resized to its input, and has the channels in Caffe's order,

@@ -3,6 +3,7 @@
 mod forward;
 mod parameters;
 mod part;
+mod passes;
 mod weights;
 
 use std::path::Path;
@@ -10,9 +11,9 @@ use std::sync::Arc;
 
 use ndarray::ArrayViewD;
 
-use self::forward::Passes;
 pub use self::parameters::{Filler, Parameter};
 pub use self::part::Part;
+use self::passes::Passes;
 use super::convert::{Pending, prepare, write};
 use super::inputs::{anchor, option_files};
 use super::inspect::{LayerInfo, Survey};
