@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::links::{Links, Read};
-use crate::graph::{Body, Builder, Node, ValueId, Var};
+use crate::graph::{Attr, Body, Builder, Node, ValueId, Var};
 use crate::words::printable;
 
 /// Why a pass leaves a near match alone.
@@ -185,6 +185,10 @@ impl<'a> Edit<'a> {
         }
         self.links.get_mut(new).producer = Some(index);
         self.redirect_readers(old, new);
+    }
+
+    pub fn set_attribute(&mut self, index: usize, name: &'static str, value: Attr) {
+        self.body.nodes[index].set(name, value);
     }
 
     /// Gives a node another operator, and no attributes.

@@ -4,6 +4,7 @@ mod edit;
 mod fold_batch_norm;
 mod fold_constants;
 mod half_weights;
+mod legalize;
 mod links;
 mod magnitude;
 mod no_ops;
@@ -35,6 +36,10 @@ pub struct Pass {
     pub summary: &'static str,
     /// Whether it runs when no passes are named.
     pub is_default: bool,
+    /// Whether `portable` stands for it. A conversion runs those too when no passes are named.
+    pub is_portable: bool,
+    /// If any are listed, it has nothing to do in a graph without one of them.
+    operators: &'static [&'static str],
     /// Works on one graph or subgraph. `None` stands for the sweep that follows every pass, made total.
     rewrite: Option<Rewrite>,
 }
@@ -44,42 +49,122 @@ static PASSES: &[Pass] = &[
         name: "fold-constants",
         summary: "computes shape arithmetic and small constant expressions ahead of time",
         is_default: true,
+        is_portable: false,
+        operators: &[],
         rewrite: Some(fold_constants::run),
     },
     Pass {
         name: "drop-no-ops",
         summary: "removes Identity, Dropout and nodes that change nothing, and merges chains of reshapes",
         is_default: true,
+        is_portable: false,
+        operators: &[],
         rewrite: Some(no_ops::run),
     },
     Pass {
         name: "fold-batch-norm",
         summary: "folds batch normalisation, scales and biases into the convolution or Gemm before them",
         is_default: true,
+        is_portable: false,
+        operators: &[],
         rewrite: Some(fold_batch_norm::run),
     },
     Pass {
         name: "drop-dead-nodes",
         summary: "removes nodes and initializers that no output depends on",
         is_default: true,
+        is_portable: false,
+        operators: &[],
         rewrite: None,
+    },
+    Pass::portable(
+        "pad-before-average",
+        "gives an AveragePool that counts its padding a Pad instead",
+        &["AveragePool"],
+        legalize::average::run,
+    ),
+    Pass::portable(
+        "pad-before-max",
+        "gives a MaxPool a Pad instead of uneven pads that ncnn would misread",
+        &["MaxPool"],
+        legalize::max::run,
+    ),
+    Pass::portable(
+        "slice-uneven-splits",
+        "turns a Split into parts of different sizes into Slices",
+        &["Split"],
+        legalize::slices::run,
+    ),
+    Pass::portable(
+        "slice-channel-order",
+        "turns a Gather that reorders an image's channels into Slices and a Concat",
+        &["Gather"],
+        legalize::channel_order::run,
+    ),
+    Pass::portable(
+        "join-bidirectional",
+        "turns a forward and a reversed LSTM into one bidirectional node",
+        &["LSTM"],
+        legalize::bidirectional::run,
+    ),
+    Pass::portable("name-lstm-outputs", "gives each LSTM all three outputs", &["LSTM"], legalize::lstm_outputs::run),
+    Pass::portable(
+        "bias-as-batch-norm",
+        "turns a per-channel Add after a Relu into a BatchNormalization",
+        &["Add"],
+        legalize::bias::run,
+    ),
+    Pass::portable(
+        "spread-deconvolutions",
+        "fills a dilated ConvTranspose's kernel out with zeros",
+        &["ConvTranspose"],
+        legalize::spread::run,
+    ),
+    Pass::portable(
+        "reduce-in-two-steps",
+        "sums or averages an image's planes first, and then its channels",
+        &["ReduceSum", "ReduceMean"],
+        legalize::reductions::run,
+    ),
+    Pass::portable("name-pad-mode", "spells out a Pad's default mode", &["Pad"], legalize::pad_mode::run),
+    Pass {
+        name: "fix-average-divisors",
+        summary: "turns an AveragePool that leaves its padding out into one without padding, for one input size",
+        is_default: false,
+        is_portable: false,
+        operators: &["AveragePool"],
+        rewrite: Some(legalize::overhang::run),
+    },
+    Pass {
+        name: "repeat-by-concat",
+        summary: "turns a Tile of one axis, or a Gather that repeats a single entry, into a Concat",
+        is_default: false,
+        is_portable: false,
+        operators: &["Gather", "Tile"],
+        rewrite: Some(legalize::repeats::run),
     },
     Pass {
         name: "split-bidirectional",
         summary: "turns a bidirectional or reverse GRU, LSTM or RNN into forward-only nodes",
         is_default: false,
+        is_portable: false,
+        operators: &[],
         rewrite: Some(split_bidirectional::run),
     },
     Pass {
         name: "drop-softmax-guard",
         summary: "removes the ReduceMax and Sub before a Softmax",
         is_default: false,
+        is_portable: false,
+        operators: &[],
         rewrite: Some(softmax_guard::run),
     },
     Pass {
         name: "drop-unit-reshapes",
         summary: "removes the reshapes around an attention mask's Add, and the mask path's unit axis",
         is_default: false,
+        is_portable: false,
+        operators: &[],
         rewrite: Some(unit_reshapes::run),
     },
 ];
@@ -99,12 +184,12 @@ pub struct PassCount {
     pub changes: usize,
 }
 
-/// The passes of these names, where `default` stands for all the default ones.
+/// The passes of these names, where `default` and `portable` each stand for all of that kind.
 pub(crate) fn select(names: &[impl AsRef<str>]) -> Result<Vec<&'static Pass>> {
     let mut selected = Vec::new();
     for name in names.iter().map(|name| name.as_ref().trim()) {
         let before = selected.len();
-        selected.extend(PASSES.iter().filter(|pass| pass.name == name || (name == "default" && pass.is_default)));
+        selected.extend(PASSES.iter().filter(|pass| pass.answers_to(name)));
         if selected.len() == before {
             return Err(unknown_name("pass", name, PASSES.iter().map(|pass| pass.name)));
         }
@@ -138,7 +223,36 @@ pub(crate) fn run(graph: &mut Graph, passes: &[&Pass]) -> Result<Vec<PassCount>>
 }
 
 impl Pass {
+    const fn portable(
+        name: &'static str,
+        summary: &'static str,
+        operators: &'static [&'static str],
+        rewrite: Rewrite,
+    ) -> Self {
+        Self { name, summary, is_default: false, is_portable: true, operators, rewrite: Some(rewrite) }
+    }
+
+    fn answers_to(&self, name: &str) -> bool {
+        match name {
+            "default" => self.is_default,
+            "portable" => self.is_portable,
+            _ => self.name == name,
+        }
+    }
+
+    /// Far cheaper than linking the graph up for an edit.
+    fn may_have_work(&self, graph: &Graph) -> bool {
+        let mut is_found = self.operators.is_empty();
+        graph.body.walk(&mut |body| {
+            is_found = is_found || body.nodes.iter().any(|node| self.operators.contains(&&*node.op));
+        });
+        is_found
+    }
+
     fn run(&self, graph: &mut Graph, links: &mut Links) -> Result<Outcome> {
+        if !self.may_have_work(graph) {
+            return Ok(Outcome::default());
+        }
         let outcome = match self.rewrite {
             Some(rewrite) => apply(rewrite, graph, links)?,
             None => Outcome { changes: drop_dead_nodes(graph), ..Outcome::default() },
