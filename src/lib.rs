@@ -29,6 +29,7 @@ mod layers;
 mod onnx;
 mod passes;
 mod run;
+mod target;
 mod threads;
 mod words;
 
@@ -53,3 +54,4 @@ pub use crate::jobs::weights::{export_weights, import_weights};
 pub use crate::layers::{Dialect, LayerType, ProposalOptions, Variant, layer_families, layer_types};
 pub use crate::passes::{Pass, PassCount, passes};
 pub use crate::run::{Blobs, Difference, Feed, Omission, Reference, Verification, digest, read_labels, save_picture};
+pub use crate::target::Target;

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from . import _native
 from ._errors import UsageError
-from ._options import Array, Options, Source, StrPath, floats
+from ._options import Array, Options, Source, StrPath, Target, floats
 from ._reports import Summary, Verification, summary
 
 if TYPE_CHECKING:
@@ -41,17 +41,20 @@ def rewrite(
     output: StrPath,
     passes: str | Sequence[str] | None = None,
     *,
+    target: Target | None = None,
+    keep_nms: bool = False,
     verify: bool = False,
     tolerance: float | None = None,
     rename: Mapping[str, str] | None = None,
 ) -> Summary:
     """Runs passes on any ONNX file: the default ones, or those named.
 
+    With `target`, the passes that this tool needs run too, and what it would get wrong is refused.
     With `verify`, the result is written only if it computes what the original does.
     `rename` maps names of inputs and outputs to new ones.
     """
     keywords = {"passes": passes, "verify": verify, "tolerance": tolerance, "rename": rename}
-    return summary(_native.rewrite(input, output, keywords))
+    return summary(_native.rewrite(input, output, {**keywords, "target": target, "keep_nms": keep_nms}))
 
 
 def verify(

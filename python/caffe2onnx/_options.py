@@ -20,6 +20,7 @@ StrPath: TypeAlias = "str | os.PathLike[str]"
 Source: TypeAlias = "StrPath | bytes | bytearray | memoryview | NDArray[np.uint8]"
 Array: TypeAlias = "NDArray[np.float32]"
 Shape: TypeAlias = "str | Sequence[int | str]"
+Target: TypeAlias = Literal["opencv4", "ncnn", "mnn", "tensorrt", "rknn", "litert"]
 
 
 class Options(TypedDict, total=False):
@@ -50,6 +51,8 @@ class Options(TypedDict, total=False):
     preprocess: str | Sequence[str]
     no_nms: bool
     rename: Mapping[str, str]
+    target: Target
+    keep_nms: bool
     opset: int
     fp16: bool
     half: bool

@@ -62,8 +62,8 @@ fn convert_to_bytes<'py>(
 
 #[pyfunction]
 fn rewrite(py: Python, input: PathBuf, output: PathBuf, keywords: &Bound<PyDict>) -> PyResult<String> {
-    let Options { passes, verify, tolerance, renames, .. } = options(keywords)?;
-    let options = RewriteOptions { passes, verify, tolerance, feeds: Vec::new(), renames };
+    let Options { passes, target, keep_nms, verify, tolerance, renames, .. } = options(keywords)?;
+    let options = RewriteOptions { passes, target, keep_nms, verify, tolerance, feeds: Vec::new(), renames };
     json(interruptibly(py, move || caffe2onnx::rewrite(input, output, &options))?)
 }
 

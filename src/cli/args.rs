@@ -257,8 +257,14 @@ pub struct Rewrite {
     /// Give an input or output another name (repeatable)
     #[arg(long, value_name = "OLD=NEW", value_parser = name_pair)]
     pub rename: Vec<(String, String)>,
+    /// Also run the passes that this tool needs, and refuse what it would get wrong
+    #[arg(long, value_name = "TOOL", value_parser = super::options::target(), ignore_case = true)]
+    pub target: Option<crate::Target>,
+    /// With --target tensorrt or litert, allow NonMaxSuppression
+    #[arg(long, requires = "target")]
+    pub keep_nms: bool,
     /// Describe the passes
-    #[arg(long, conflicts_with_all = ["input", "passes", "verify"])]
+    #[arg(long, conflicts_with_all = ["input", "passes", "target", "verify"])]
     pub list_passes: bool,
     /// Compare the result with the original, and write it only if they agree
     #[arg(long)]

@@ -98,10 +98,11 @@ fn verify(Verify { prototxt, caffemodel, onnx, feed, expect, tolerance, options 
     print(&verification).map(|()| verification.passed())
 }
 
-fn rewrite(Rewrite { input, output, passes, rename, list_passes, verify, feed, tolerance }: Rewrite) -> Result<()> {
+fn rewrite(arguments: Rewrite) -> Result<()> {
+    let Rewrite { input, output, passes, target, keep_nms, rename, list_passes, verify, feed, tolerance } = arguments;
     match (input, output) {
         (Some(input), Some(output)) if !list_passes => {
-            let options = RewriteOptions { passes, verify, tolerance, feeds: feed, renames: rename };
+            let options = RewriteOptions { passes, target, keep_nms, verify, tolerance, feeds: feed, renames: rename };
             announce(&crate::rewrite(input, output, &options)?);
             Ok(())
         }

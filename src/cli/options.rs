@@ -7,7 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::interface::{Declaration, Form, Group, OPTIONS, Request, Value};
-use crate::{Error, Interface, Options, Result};
+use crate::{Error, Interface, Options, Result, Target};
 
 /// How to read a net.
 pub type NetOptions = Declared<false>;
@@ -107,4 +107,17 @@ pub fn pass_name(name: &str) -> Result<String> {
 pub fn tolerance(text: &str) -> Result<f64> {
     let option = Declaration::find("tolerance").ok_or_else(|| Error::new("there is no such option"))?;
     Ok(alone(option, text)?.tolerance.unwrap_or_default())
+}
+
+/// For `rewrite`, which takes few of a conversion's options.
+pub fn target() -> impl TypedValueParser<Value = Target> {
+    let option = Declaration::find("target");
+    let words = match option.map(Declaration::form) {
+        Some(Form::Choice(words)) => words,
+        _ => Vec::new(),
+    };
+    PossibleValuesParser::new(words).try_map(move |word| {
+        let target = option.and_then(|option| alone(option, &word).ok()?.target);
+        target.ok_or_else(|| Error::new("there is no such target"))
+    })
 }

@@ -46,8 +46,14 @@ pub fn layer_types(markdown: bool) -> String {
 }
 
 pub fn passes() -> String {
-    let row =
-        |pass: &crate::Pass| [pass.name, if pass.is_default { "yes" } else { "no" }, pass.summary].map(String::from);
+    let row = |pass: &crate::Pass| {
+        let when = match (pass.is_default, pass.is_portable) {
+            (true, _) => "yes",
+            (_, true) => "converting",
+            _ => "no",
+        };
+        [pass.name, when, pass.summary].map(String::from)
+    };
     table(["pass", "default", "what it does"], &[], crate::passes().iter().map(row).collect())
 }
 

@@ -3,6 +3,7 @@
 mod advice;
 mod custom;
 mod dynamic;
+mod for_target;
 mod inputs;
 mod metadata;
 mod model;

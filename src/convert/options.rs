@@ -10,7 +10,7 @@ use crate::caffe::Phase;
 use crate::caffe::weights::parse_key;
 use crate::graph::opset;
 use crate::layers::{Dialect, ProposalOptions};
-use crate::{Error, Interface, Result};
+use crate::{Error, Interface, Result, Target};
 
 /// The options of a conversion. Later releases add fields, so end the literal with `..Default::default()`.
 ///
@@ -60,6 +60,10 @@ pub struct Options {
     pub nms: bool,
     /// Other names for the graph's inputs and outputs, as (old, new). All other options use the old ones.
     pub renames: Vec<(String, String)>,
+    /// The tool that the file goes on to. It picks the opset and the forms, and refuses what it would get wrong.
+    pub target: Option<Target>,
+    /// Keeps suppression for a target that runs it only in some editions.
+    pub keep_nms: bool,
     /// The ONNX opset, from 11 to 21.
     pub opset: i64,
     /// Whether the default passes run. Without them the graph is the literal translation.
@@ -101,6 +105,8 @@ impl Default for Options {
             preprocessing: Preprocessing::default(),
             nms: true,
             renames: Vec::new(),
+            target: None,
+            keep_nms: false,
             opset: 13,
             optimize: true,
             passes: None,
@@ -118,6 +124,15 @@ impl Options {
     pub(crate) fn check_opset(&self) -> Result<()> {
         ensure!(opset::OFFERED.contains(&self.opset), Usage: "the opset must be from 11 to 21, not {}", self.opset);
         Ok(())
+    }
+
+    /// The names of the passes that are to run.
+    pub(super) fn chosen_passes(&self) -> Vec<String> {
+        match &self.passes {
+            Some(names) => names.clone(),
+            None if self.optimize => vec!["default".into(), "portable".into()],
+            None => Vec::new(),
+        }
     }
 
     /// What stands in for layers, each with its key. Of two with one key, the later counts.

@@ -41,11 +41,7 @@ impl Model {
     /// Spares the search for the variants, if an earlier one has `settled` them.
     pub fn convert_as_settled(&self, options: &Options, settled: Option<&Picks>) -> Result<Converted> {
         options.check_opset()?;
-        let selected = match &options.passes {
-            Some(names) => passes::select(names)?,
-            None if options.optimize => passes::select(&["default"])?,
-            None => Vec::new(),
-        };
+        let selected = passes::select(&options.chosen_passes())?;
         let mode = if self.weights.is_some() { Mode::Full } else { Mode::Shapes };
         let plan = self.plan(options)?;
         let Settled { mut translation, picks } =
@@ -67,7 +63,7 @@ impl Model {
         let mut notes = [plan.notes(options), grouped(notes)].concat();
         passes::drop_dead_nodes(&mut graph);
         let counts = passes::run(&mut graph, &selected)?;
-        if holds_sizes || size_guard::spells_sizes(&graph) {
+        if holds_sizes || counts.iter().any(passes::PassCount::has_fixed_sizes) || size_guard::spells_sizes(&graph) {
             size_guard::guard_inputs(&mut graph, options.preprocessing.layout);
         }
         notes.extend(lower_precision(&mut graph, options)?);
@@ -88,7 +84,7 @@ impl Model {
     }
 
     /// The layers that the outputs need, if all of them can be read.
-    fn plan<'a>(&'a self, options: &'a Options) -> Result<Plan<'a>> {
+    pub(super) fn plan<'a>(&'a self, options: &'a Options) -> Result<Plan<'a>> {
         let mut plan = Plan::wire(&self.definition, options).map_err(|error| self.in_prototxt(error))?;
         plan.select(&options.inputs, &options.outputs).map_err(|error| self.in_prototxt(error))?;
         refuse_obstacles(&self.definition, &plan, options)?;

@@ -55,6 +55,9 @@ impl Request {
         if !options.optimize && options.passes.as_ref().is_some_and(|passes| !passes.is_empty()) {
             return Err(error!(Usage: "--no-optimize contradicts --passes").remedy("leave one of them out"));
         }
+        if options.keep_nms && !options.nms {
+            return Err(error!(Usage: "--keep-nms contradicts --no-nms").remedy("leave one of them out"));
+        }
 
         // Of options about the output, the last may override a script's: what the model computes stays the same.
         let is_single = |option: &Declaration| option.group != Group::Output && !option.form().is_repeatable();

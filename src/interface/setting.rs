@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::value::Value;
 use crate::words::{file_name, join, list};
-use crate::{Dialect, InputShape, InputType, Layout, Phase, Result, SetWeight, Size, Values};
+use crate::{Dialect, InputShape, InputType, Layout, Phase, Result, SetWeight, Size, Target, Values};
 
 /// What an option takes.
 #[derive(Clone, Debug, PartialEq)]
@@ -127,6 +127,17 @@ impl Choice for Option<Dialect> {
         ("faceboxes", Some(Dialect::Faceboxes)),
         ("openvino", Some(Dialect::Openvino)),
         ("darknet", Some(Dialect::Darknet)),
+    ];
+}
+
+impl Choice for Option<Target> {
+    const WORDS: &[(&str, Self)] = &[
+        ("opencv4", Some(Target::Opencv4)),
+        ("ncnn", Some(Target::Ncnn)),
+        ("mnn", Some(Target::Mnn)),
+        ("tensorrt", Some(Target::Tensorrt)),
+        ("rknn", Some(Target::Rknn)),
+        ("litert", Some(Target::Litert)),
     ];
 }
 

@@ -78,9 +78,12 @@ fn build(model: &Model, options: &Options) -> Result<Converted> {
 }
 
 fn convert_and_verify(model: &Model, options: &Options) -> Result<Converted> {
-    let mut converted = model.convert(options)?;
+    let (mut converted, options) = match options.target {
+        Some(target) => model.convert_for(target, options)?,
+        None => (model.convert(options)?, options.clone()),
+    };
     if options.verify {
-        converted.summary.verification = Some(verify_conversion(model, &converted, options)?.require()?);
+        converted.summary.verification = Some(verify_conversion(model, &converted, &options)?.require()?);
     }
     // Verification goes by Caffe's names.
     if !options.renames.is_empty() {

@@ -7,6 +7,7 @@ use crate::convert::Summary;
 use crate::files::Guard;
 use crate::graph::Graph;
 use crate::run::Feed;
+use crate::target::{Obstacle, Target};
 use crate::{Result, onnx, passes};
 
 /// The options of a rewrite.
@@ -14,6 +15,10 @@ use crate::{Result, onnx, passes};
 pub struct RewriteOptions {
     /// The passes to run, in order. If `None`, the default ones.
     pub passes: Option<Vec<String>>,
+    /// The tool that the file goes on to. Its passes run too, and what it would get wrong is refused.
+    pub target: Option<Target>,
+    /// Allows suppression for a target that runs it only in some editions.
+    pub keep_nms: bool,
     /// Compares the result with the original before it is written. Needs the `engine` feature.
     pub verify: bool,
     /// The error that verification allows, relative to an output's largest magnitude.
@@ -46,11 +51,20 @@ pub fn rewrite(input: impl AsRef<Path>, output: impl AsRef<Path>, options: &Rewr
 }
 
 pub(crate) fn rewrite_graph(graph: &mut Graph, options: &RewriteOptions) -> Result<Summary> {
-    let selected = passes::select(options.passes.as_deref().unwrap_or(&["default".to_owned()]))?;
+    let mut names = options.passes.clone().unwrap_or_else(|| vec!["default".to_owned()]);
+    if let Some(target) = options.target {
+        names = target.passes_after(&names);
+    }
+    let selected = passes::select(&names)?;
     let original = options.verify.then(|| graph.clone());
     let passes = passes::run(graph, &selected)?;
     graph.settle();
     onnx::check(graph)?;
+    let obstacle = options.target.and_then(|target| target.first_obstacle(graph, options.keep_nms));
+    if let Some(Obstacle { node, error }) = obstacle {
+        let place = format!("the {} that computes \"{}\"", node.op, graph.values[node.output(0)].name);
+        return Err(error.context(place).remedy("export the model without it, or leave out --target"));
+    }
     let verification = match original {
         Some(original) => Some(compare_with_original(graph, &original, &options.feeds, options.tolerance)?.require()?),
         None => None,

@@ -26,6 +26,8 @@ use crate::{Result, onnx};
 /// Real models come to rest in two or three rounds. The limit keeps the time linear for those that would not.
 const MAX_ROUNDS: usize = 16;
 
+const FIX_AVERAGE_DIVISORS: &str = "fix-average-divisors";
+
 type Rewrite = fn(&mut Edit) -> Result<()>;
 
 /// A rewrite of ONNX graphs.
@@ -128,7 +130,7 @@ static PASSES: &[Pass] = &[
     ),
     Pass::portable("name-pad-mode", "spells out a Pad's default mode", &["Pad"], legalize::pad_mode::run),
     Pass {
-        name: "fix-average-divisors",
+        name: FIX_AVERAGE_DIVISORS,
         summary: "turns an AveragePool that leaves its padding out into one without padding, for one input size",
         is_default: false,
         is_portable: false,
@@ -182,6 +184,13 @@ pub struct PassCount {
     pub name: &'static str,
     /// The places that it changed.
     pub changes: usize,
+}
+
+impl PassCount {
+    /// Whether the graph is now right only at the sizes that it declares.
+    pub(crate) fn has_fixed_sizes(&self) -> bool {
+        self.name == FIX_AVERAGE_DIVISORS && self.changes > 0
+    }
 }
 
 /// The passes of these names, where `default` and `portable` each stand for all of that kind.

@@ -65,7 +65,7 @@ fn only_a_model_that_holds_its_sizes_checks_them() {
         scratch.convert(words).unwrap();
         operators(&scratch.path("net.onnx"))
     };
-    assert_eq!(converted("--outputs p"), "MaxPool");
+    assert_eq!(converted("--outputs p"), "Pad MaxPool");
     assert_eq!(converted(""), "Reshape Reshape Slice");
     assert!(converted("--input-shape N,1,H,9").starts_with("Reshape "));
     assert!(!converted("--dynamic").contains("Reshape"));

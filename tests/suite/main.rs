@@ -16,6 +16,7 @@ mod reading;
 mod recorded;
 mod rewrite;
 mod support;
+mod targets;
 mod training_files;
 mod variants;
 mod verify;

@@ -22,7 +22,7 @@ fn assert_gives(scratch: &Scratch, options: &str, wanted: &[f32]) {
 fn an_uneven_split_gets_its_sizes_spelt_out() {
     let scratch = net(18, "a,y = Split x : axis=1 num_outputs=2");
     assert_gives(&scratch, "", &X[3..]);
-    assert_gives(&scratch, "--opset 11", &X[3..]);
+    assert_gives(&scratch, "--opset 11 --passes default", &X[3..]);
     assert_mentions(&outline(&scratch.path("net.onnx")), &["split=3,2"]);
 }
 

@@ -1,0 +1,84 @@
+//! Forms of operators that some tool refuses or miscomputes, although it takes the operator.
+
+use crate::graph::infer::{Operator, Site};
+use crate::graph::{DType, ValueId};
+
+pub struct Limit {
+    /// For the message.
+    pub form: &'static str,
+    pub applies: fn(Site) -> bool,
+}
+
+fn is(site: Site, op: &str) -> bool {
+    site.node.standard_op() == op
+}
+
+fn output_rank(site: Site) -> usize {
+    site.values[site.node.output(0)].shape.as_ref().map_or(0, Vec::len)
+}
+
+fn is_dilated(site: Site) -> bool {
+    site.node.ints("dilations").unwrap_or_default().iter().any(|&dilation| dilation > 1)
+}
+
+fn pads<'a>(site: Site<'a>) -> &'a [i64] {
+    site.node.ints("pads").unwrap_or_default()
+}
+
+pub const REVERSAL: Limit = Limit {
+    form: "a Slice that reverses an axis",
+    applies: |site| is(site, "Slice") && site.input(4).integers().unwrap_or_default().iter().any(|&step| step < 0),
+};
+
+pub const REVERSE_LSTM: Limit = Limit {
+    form: "an LSTM that runs only backward",
+    applies: |site| is(site, "LSTM") && site.node.text("direction") == Some("reverse"),
+};
+
+pub const SUM_WITH_AXES_INPUT: Limit =
+    Limit { form: "the ReduceSum of opset 13 and later", applies: |site| is(site, "ReduceSum") && site.has_input(1) };
+
+pub const DILATED_DECONVOLUTION: Limit =
+    Limit { form: "a dilated ConvTranspose", applies: |site| is(site, "ConvTranspose") && is_dilated(site) };
+
+pub const DILATED_VOLUME: Limit =
+    Limit { form: "a dilated window over three axes", applies: |site| is_dilated(site) && output_rank(site) > 4 };
+
+pub const PADDED_AVERAGE: Limit = Limit {
+    form: "an AveragePool that counts its own padding",
+    applies: |site| site.node.int("count_include_pad") == Some(1) && pads(site).iter().any(|&pad| pad > 0),
+};
+
+pub const UNEVEN_AVERAGE: Limit = Limit {
+    form: "an AveragePool whose windows overhang a map of unknown size",
+    applies: |site| {
+        let (before, after) = pads(site).split_at(pads(site).len() / 2);
+        is(site, "AveragePool") && before != after
+    },
+};
+
+pub const POOLING_INDICES: Limit = Limit {
+    form: "the indices of a MaxPool",
+    applies: |site| is(site, "MaxPool") && site.node.output(1) != ValueId::ABSENT,
+};
+
+/// Region pooling divides in float64, and its bins move where a tool does not.
+pub const DOUBLES: Limit =
+    Limit { form: "arithmetic in float64", applies: |site| site.values[site.node.output(0)].dtype == DType::DOUBLE };
+
+pub const HALF_WEIGHTS: Limit = Limit {
+    form: "weights that are stored as float16",
+    applies: |site| is(site, "Cast") && site.input(0).dtype == DType::FLOAT16,
+};
+
+pub const SIX_AXES: Limit = Limit { form: "a tensor of more than five axes", applies: |site| output_rank(site) > 5 };
+
+pub const FIVE_AXIS_ARITHMETIC: Limit = Limit {
+    form: "element-wise arithmetic on more than four axes",
+    applies: |site| Operator::is_elementwise(site.node.standard_op()) && output_rank(site) > 4,
+};
+
+pub const LARGE_TOP_K: Limit = Limit {
+    form: "a TopK of over 3,840",
+    applies: |site| is(site, "TopK") && site.input(1).integers().unwrap_or_default().iter().any(|&count| count > 3840),
+};
