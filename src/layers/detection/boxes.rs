@@ -24,6 +24,21 @@ impl<'g> Decoded<'g> {
     }
 }
 
+/// `x` in the whole shape of `other`, if the layer ends before suppression and that is a fixed shape of one image.
+/// Such graphs are for tools like OpenCV 4.6, which broadcasts little.
+/// `x` is a constant, or lacks only the last axis's size.
+pub fn spread_over<'g>(layer: &Layer, x: Var<'g>, other: Var<'g>) -> Var<'g> {
+    let shape = other.shape();
+    if layer.settings.nms || other.dim(0) != 1 || Dim::all_known(&shape).is_none() {
+        return x;
+    }
+    if x.constant().is_some() {
+        return x.expand(&shape);
+    }
+    let last = shape.len() - 1;
+    x.g.concat(&vec![x; shape[last].known().unwrap_or(1) as usize], last)
+}
+
 /// The corners of boxes, joined on the last axis, from their centres and sizes.
 pub fn corners<'g>(centre: Var<'g>, size: Var<'g>) -> Var<'g> {
     let half = size * 0.5;

@@ -1,7 +1,7 @@
 //! DetectionOutput (weiliu89/caffe, detection_output_layer.cpp): each variant's way from the bottoms to boxes and
 //! scores. `ssd_rows.rs` turns those into rows.
 
-use super::boxes::{Decoded, cells, corners, pairs, with_end_pixels};
+use super::boxes::{Decoded, cells, corners, pairs, spread_over, with_end_pixels};
 use super::ssd_rows::detect;
 use crate::Result;
 use crate::caffe::proto::prior_box_parameter::CodeType;
@@ -23,6 +23,9 @@ pub struct Predictions<'g> {
     pub offsets: Var<'g>,
     /// (N, Q, classes)
     pub scores: Var<'g>,
+    /// Whether priors and variances are applied without their first axis. OpenCV 4.6 miscomputes a constant that is
+    /// broadcast over the batch from a size of 1, and ncnn one that has the batch's size.
+    omits_batch_axis: bool,
 }
 
 impl<'g> Predictions<'g> {
@@ -40,33 +43,27 @@ impl<'g> Predictions<'g> {
         let count = divided("the length of the priors", &(length * last), "bottom", prior_width)?;
         let row = |index: i64| layer.bottoms[2].crop(&[(0, 0.into(), 1.into()), (1, index.into(), (index + 1).into())]);
         let sets = if p.share_location() { 1 } else { classes };
-        let mut all = Self {
+        Ok(Self {
             priors: row(0).reshape(&dims![1, count, 1, prior_width]).slice(3, prior_width - 4, prior_width),
             variances: has_variances.then(|| row(1).reshape(&dims![1, count, 1, 4])),
             offsets: per_prior(layer, 0, "offsets", &count, &dims![sets, offset_width])?,
             scores: per_prior(layer, 1, "scores", &count, &dims![classes])?,
-        };
-        let batch = all.offsets.dim(0);
-        if !layer.settings.nms && batch.known().is_some_and(|images| images > 1) {
-            // OpenCV 4.6 runs such a graph, but miscomputes a constant that is broadcast over the batch.
-            let shape = dims![batch, count, 1, 4];
-            all.priors = all.priors.expand(&shape);
-            all.variances = all.variances.map(|variances| variances.expand(&shape));
-        }
-        Ok(all)
+            omits_batch_axis: !layer.settings.nms && layer.x().dim(0).known().is_some_and(|batch| batch > 1),
+        })
     }
 
     /// The priors moved by `offsets`.
     pub fn moved(&self, code: CodeType, offsets: Var<'g>) -> Var<'g> {
-        let offsets = self.variances.map_or(offsets, |variances| offsets * variances);
+        let bare = |x: Var<'g>| if self.omits_batch_axis && x.dim(0) == 1 { x.squeeze(0) } else { x };
+        let offsets = self.variances.map_or(offsets, |variances| offsets * bare(variances));
         let [low, high] = pairs(self.priors);
         let size = high - low;
         match code {
-            CodeType::Corner => self.priors + offsets,
-            CodeType::CornerSize => self.priors + offsets * offsets.g.concat(&[size, size], 3),
+            CodeType::Corner => bare(self.priors) + offsets,
+            CodeType::CornerSize => bare(self.priors) + offsets * bare(offsets.g.concat(&[size, size], 3)),
             CodeType::CenterSize => {
                 let [shift, growth] = pairs(offsets);
-                corners(shift * size + (low + high) * 0.5, growth.apply("Exp") * size)
+                corners(shift * bare(size) + bare((low + high) * 0.5), growth.apply("Exp") * bare(size))
             }
         }
     }
@@ -104,7 +101,8 @@ pub fn refinedet<'g>(layer: &Layer<'g>) -> Tops<'g> {
         all.scores = if layer.settings.nms {
             all.scores.only_if(objectness.below(least).apply("Not"), only_background)
         } else {
-            let is_object = one_unless_positive(objectness * -1.0 + least);
+            let is_object = spread_over(layer, one_unless_positive(objectness * -1.0 + least), all.scores);
+            let only_background = spread_over(layer, only_background, all.scores);
             all.scores * is_object + (is_object * -1.0 + 1.0) * only_background
         };
     }

@@ -3,7 +3,7 @@
 //! A map's channels are, anchor by anchor: tx, ty, tw, th, objectness, classes. A box has the centre
 //! `(cell + σ(t)) / map` and the size `exp(t) × anchor / map`. A score is σ(objectness) times the class's probability.
 
-use super::boxes::{Decoded, cells, corners};
+use super::boxes::{Decoded, cells, corners, spread_over};
 use super::yolo_rows::{Form, Selection};
 use crate::Result;
 use crate::caffe::proto::{YoloDetectionOutputParameter, Yolov3DetectionOutputParameter};
@@ -153,8 +153,11 @@ impl Head {
 
         let map = g.sizes(&dims![width, height]).cast(DType::FLOAT);
         let cell = cells(g, &height, &width).merge_axes(0, 2);
-        let centre = (self.without_uncertainty(shift).apply("Sigmoid") + cell) / map;
-        let size = self.without_uncertainty(growth).apply("Exp") * (g.floats(&[self.boxes_per_cell, 2], anchors) / map);
+        let shift = self.without_uncertainty(shift).apply("Sigmoid");
+        let centre = (shift + spread_over(layer, cell, shift)) / spread_over(layer, map, shift);
+        let growth = self.without_uncertainty(growth).apply("Exp");
+        let size = growth * spread_over(layer, g.floats(&[self.boxes_per_cell, 2], anchors) / map, growth);
+        let confidence = spread_over(layer, confidence, probabilities);
         Ok(Decoded {
             boxes: corners(centre, size).reshape(&dims![batch, map_cells * self.boxes_per_cell, 1, 4]),
             scores: (probabilities * confidence).merge_axes(1, 3),
