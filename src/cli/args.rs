@@ -260,7 +260,7 @@ pub struct Rewrite {
     /// Also run the passes that this tool needs, and refuse what it would get wrong
     #[arg(long, value_name = "TOOL", value_parser = super::options::target(), ignore_case = true)]
     pub target: Option<crate::Target>,
-    /// With --target tensorrt or litert, allow NonMaxSuppression
+    /// With --target tensorrt, mnn or litert, allow NonMaxSuppression
     #[arg(long, requires = "target")]
     pub keep_nms: bool,
     /// Describe the passes

@@ -71,7 +71,9 @@ pub static OPTIONS: &[Declaration] = &[
     Output
         .option("target", "TOOL", field!(target))
         .help("Suit the graph to this tool, and refuse what it would get wrong"),
-    Output.switch("keep-nms", field!(keep_nms)).help("With --target tensorrt or litert, keep a detector's suppression"),
+    Output
+        .switch("keep-nms", field!(keep_nms))
+        .help("With --target tensorrt, mnn or litert, keep a detector's suppression"),
     Output.option("opset", "OPSET", field!(opset)).help("The ONNX opset, from 11 to 21").check(Options::check_opset),
     Output.switch("fp16", field!(fp16)).help("Store weights as float16; inputs and outputs stay float32"),
     Output.switch("half", field!(half)).help("Compute in float16 where that is safe; inputs and outputs stay float32"),

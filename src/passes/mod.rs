@@ -17,6 +17,7 @@ use serde::Serialize;
 
 use self::edit::{Edit, Outcome};
 pub(crate) use self::half_weights::halve_weights;
+pub(crate) use self::legalize::broadcasts::has_unusual_broadcast;
 use self::links::Links;
 pub(crate) use self::sweep::drop_dead_nodes;
 use crate::graph::{Builder, Graph};
@@ -27,6 +28,7 @@ use crate::{Result, onnx};
 const MAX_ROUNDS: usize = 16;
 
 const FIX_AVERAGE_DIVISORS: &str = "fix-average-divisors";
+const SPELL_OUT_BROADCASTS: &str = "spell-out-broadcasts";
 
 type Rewrite = fn(&mut Edit) -> Result<()>;
 
@@ -146,6 +148,14 @@ static PASSES: &[Pass] = &[
         rewrite: Some(legalize::repeats::run),
     },
     Pass {
+        name: SPELL_OUT_BROADCASTS,
+        summary: "brings the operands of Add, Sub, Mul and Div to the result's shape, for one input size",
+        is_default: false,
+        is_portable: false,
+        operators: legalize::broadcasts::ARITHMETIC,
+        rewrite: Some(legalize::broadcasts::run),
+    },
+    Pass {
         name: "split-bidirectional",
         summary: "turns a bidirectional or reverse GRU, LSTM or RNN into forward-only nodes",
         is_default: false,
@@ -189,7 +199,7 @@ pub struct PassCount {
 impl PassCount {
     /// Whether the graph is now right only at the sizes that it declares.
     pub(crate) fn has_fixed_sizes(&self) -> bool {
-        self.name == FIX_AVERAGE_DIVISORS && self.changes > 0
+        [FIX_AVERAGE_DIVISORS, SPELL_OUT_BROADCASTS].contains(&self.name) && self.changes > 0
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::graph::infer::{Operator, Site};
 use crate::graph::{DType, ValueId};
+use crate::passes::has_unusual_broadcast;
 
 pub struct Limit {
     /// For the message.
@@ -25,6 +26,11 @@ fn pads<'a>(site: Site<'a>) -> &'a [i64] {
     site.node.ints("pads").unwrap_or_default()
 }
 
+fn has_uneven_pads(site: Site) -> bool {
+    let (before, after) = pads(site).split_at(pads(site).len() / 2);
+    before != after
+}
+
 pub const REVERSAL: Limit = Limit {
     form: "a Slice that reverses an axis",
     applies: |site| is(site, "Slice") && site.input(4).integers().unwrap_or_default().iter().any(|&step| step < 0),
@@ -44,6 +50,11 @@ pub const DILATED_DECONVOLUTION: Limit =
 pub const DILATED_VOLUME: Limit =
     Limit { form: "a dilated window over three axes", applies: |site| is_dilated(site) && output_rank(site) > 4 };
 
+pub const VOLUME_DECONVOLUTION: Limit = Limit {
+    form: "a ConvTranspose over three axes",
+    applies: |site| is(site, "ConvTranspose") && output_rank(site) > 4,
+};
+
 pub const PADDED_AVERAGE: Limit = Limit {
     form: "an AveragePool that counts its own padding",
     applies: |site| site.node.int("count_include_pad") == Some(1) && pads(site).iter().any(|&pad| pad > 0),
@@ -51,10 +62,7 @@ pub const PADDED_AVERAGE: Limit = Limit {
 
 pub const UNEVEN_AVERAGE: Limit = Limit {
     form: "an AveragePool whose windows overhang a map of unknown size",
-    applies: |site| {
-        let (before, after) = pads(site).split_at(pads(site).len() / 2);
-        is(site, "AveragePool") && before != after
-    },
+    applies: |site| is(site, "AveragePool") && has_uneven_pads(site),
 };
 
 pub const POOLING_INDICES: Limit = Limit {
@@ -81,4 +89,16 @@ pub const FIVE_AXIS_ARITHMETIC: Limit = Limit {
 pub const LARGE_TOP_K: Limit = Limit {
     form: "a TopK of over 3,840",
     applies: |site| is(site, "TopK") && site.input(1).integers().unwrap_or_default().iter().any(|&count| count > 3840),
+};
+
+pub const BROADCAST: Limit =
+    Limit { form: "broadcasting over a large or dynamic shape", applies: has_unusual_broadcast };
+
+/// The portable form of a MaxPool is chosen by the map's size.
+pub const UNEVEN_DYNAMIC_MAX: Limit = Limit {
+    form: "a MaxPool whose windows overhang a map of unknown size",
+    applies: |site| {
+        let is_dynamic = site.input(0).shape.iter().flatten().skip(2).any(|size| size.known().is_none());
+        is(site, "MaxPool") && has_uneven_pads(site) && is_dynamic
+    },
 };

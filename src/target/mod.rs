@@ -64,7 +64,6 @@ impl Target {
     /// Whether NonMaxSuppression may be in the graph, given whether the user vouches for it.
     pub(crate) fn takes_suppression(self, keep_nms: bool) -> bool {
         match self.row().suppression {
-            Suppression::Runs => true,
             Suppression::Depends => keep_nms,
             Suppression::Never => false,
         }
@@ -92,7 +91,7 @@ impl Target {
 
     fn suppression_error(self) -> Error {
         if self.row().suppression == Suppression::Depends {
-            return error!(Unsupported: "{} does not always run NonMaxSuppression; if yours does, add --keep-nms", self.tool());
+            return error!(Unsupported: "{} does not always run NonMaxSuppression; if it does for you, add --keep-nms", self.tool());
         }
         error!(Unsupported: "{} cannot run NonMaxSuppression", self.tool())
     }

@@ -23,7 +23,6 @@ pub struct Row {
 /// Whether a tool runs NonMaxSuppression.
 #[derive(PartialEq)]
 pub enum Suppression {
-    Runs,
     /// On the edition, or on the net.
     Depends,
     Never,
@@ -44,7 +43,7 @@ pub static OPENCV4: Row = Row {
     tool: "OpenCV 4",
     // 4.6 does not read the axes and sizes that opset 13 made inputs.
     opsets: 11..=12,
-    passes: &["repeat-by-concat"],
+    passes: &["repeat-by-concat", "spell-out-broadcasts"],
     suppression: Suppression::Never,
     tails: &["ArgMax", "CTCGreedyDecoder"],
     lacks: &["And", "TopK", "Mod", "NonZero", "Scan", "LpNormalization"],
@@ -54,6 +53,9 @@ pub static OPENCV4: Row = Row {
         limits::DILATED_DECONVOLUTION,
         limits::PADDED_AVERAGE,
         limits::HALF_WEIGHTS,
+        limits::POOLING_INDICES,
+        limits::BROADCAST,
+        limits::VOLUME_DECONVOLUTION,
     ],
 };
 
@@ -82,6 +84,7 @@ pub static NCNN: Row = Row {
         limits::SUM_WITH_AXES_INPUT,
         limits::POOLING_INDICES,
         limits::UNEVEN_AVERAGE,
+        limits::UNEVEN_DYNAMIC_MAX,
         limits::SIX_AXES,
         limits::REVERSE_LSTM,
     ],
@@ -91,10 +94,17 @@ pub static MNN: Row = Row {
     tool: "MNN",
     opsets: OFFERED,
     passes: &[],
-    suppression: Suppression::Runs,
+    suppression: Suppression::Depends,
     tails: &[],
     lacks: &[],
-    limits: &[limits::REVERSAL, limits::DOUBLES, limits::DILATED_VOLUME, limits::REVERSE_LSTM],
+    limits: &[
+        limits::REVERSAL,
+        limits::POOLING_INDICES,
+        limits::DOUBLES,
+        limits::DILATED_VOLUME,
+        limits::VOLUME_DECONVOLUTION,
+        limits::REVERSE_LSTM,
+    ],
 };
 
 pub static TENSORRT: Row = Row {
@@ -114,7 +124,13 @@ pub static RKNN: Row = Row {
     suppression: Suppression::Never,
     tails: &[],
     lacks: &["NonZero"],
-    limits: &[limits::POOLING_INDICES, limits::DOUBLES, limits::DILATED_VOLUME, limits::FIVE_AXIS_ARITHMETIC],
+    limits: &[
+        limits::POOLING_INDICES,
+        limits::DOUBLES,
+        limits::DILATED_VOLUME,
+        limits::VOLUME_DECONVOLUTION,
+        limits::FIVE_AXIS_ARITHMETIC,
+    ],
 };
 
 pub static LITERT: Row = Row {

@@ -150,3 +150,17 @@ fn rewrite_runs_the_passes_of_a_target() {
     let inputs = arrays(&[("x", &noise(&[1, 2, 5, 5]))]);
     assert_close(&execute(&scratch.path("out.onnx"), &inputs)["y"], &execute(&before, &inputs)["y"]);
 }
+
+#[test]
+fn broadcasts_are_spelt_out_for_opencv_4() {
+    let scratch = Scratch::new();
+    let lines = "in x 2 3 4\nin gate 3 1\nnoise row 4\nout y 2 3 4\ns = Add x row\ny = Mul s gate";
+    let before = scratch.write("in.onnx", onnx::model(13, lines));
+    assert_eq!(scratch.command("rewrite @in.onnx @out.onnx --target opencv4").0, 0);
+    assert_eq!(operators(&scratch.path("out.onnx")), "Add Reshape Concat Concat Mul");
+    let inputs = arrays(&[("x", &noise(&[2, 3, 4])), ("gate", &noise(&[3, 1]))]);
+    assert_close(&execute(&scratch.path("out.onnx"), &inputs)["y"], &execute(&before, &inputs)["y"]);
+
+    scratch.write("in.onnx", onnx::model(13, "in x N 3 4\nnoise row 4\nout y N 3 4\ny = Add x row"));
+    assert_mentions(&scratch.command("rewrite @in.onnx @out.onnx --target opencv4").2, &["broadcasting", "\"y\""]);
+}

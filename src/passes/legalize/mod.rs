@@ -5,6 +5,7 @@
 pub mod average;
 pub mod bias;
 pub mod bidirectional;
+pub mod broadcasts;
 pub mod channel_order;
 pub mod lstm_outputs;
 pub mod max;
