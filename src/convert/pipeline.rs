@@ -157,7 +157,7 @@ fn lower_precision(graph: &mut Graph, options: &Options) -> Result<Vec<String>> 
         }
     };
     if options.half {
-        note(graph.compute_in_half()?, "node", "having weights outside float16's range");
+        note(passes::compute_in_half(graph)?, "node", "having weights outside float16's range");
     }
     if options.fp16 {
         note(passes::halve_weights(graph)?, "weight", "being outside float16's range");

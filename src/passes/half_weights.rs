@@ -1,7 +1,5 @@
 //! Stores weights as float16, each behind a Cast back to float32. Engines fold the Casts when they load the model.
 
-mod arithmetic;
-
 use half::f16;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;

@@ -3,6 +3,7 @@
 mod edit;
 mod fold_batch_norm;
 mod fold_constants;
+mod half_precision;
 mod half_weights;
 mod legalize;
 mod links;
@@ -16,6 +17,7 @@ mod unit_reshapes;
 use serde::Serialize;
 
 use self::edit::{Edit, Outcome};
+pub(crate) use self::half_precision::{compute_in_half, emulate_half};
 pub(crate) use self::half_weights::halve_weights;
 pub(crate) use self::legalize::broadcasts::has_unusual_broadcast;
 use self::links::Links;

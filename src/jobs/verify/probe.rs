@@ -15,7 +15,7 @@ pub fn evaluate(graph: &Graph, tensors: &[ValueId], inputs: &Blobs) -> Result<Ve
         graph.body.rest.output.clear();
     }
     passes::drop_dead_nodes(&mut graph);
-    graph.emulate_half();
+    passes::emulate_half(&mut graph);
 
     let mut arrays = Vec::new();
     for id in graph.fed_inputs() {

@@ -7,10 +7,10 @@
 use half::f16;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::drop_dead_nodes;
+use super::magnitude::largest_magnitude;
 use crate::Result;
 use crate::graph::{Attr, DType, Graph, Node, Tensor, Value, ValueId, Values};
-use crate::passes::drop_dead_nodes;
-use crate::passes::magnitude::largest_magnitude;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -47,74 +47,72 @@ fn operands(node: &Node, values: &Values, dtype: DType) -> Vec<usize> {
     (0..count).filter(|&place| values[node.input(place)].dtype == dtype).collect()
 }
 
-impl Graph {
-    /// Gives the names of the products that stay float32 because float16 cannot hold their weights.
-    pub fn compute_in_half(&mut self) -> Result<Vec<String>> {
-        let Choice { is_half, out_of_range } = Choice::of(self)?;
-        let mut read_in_full: FxHashSet<ValueId> = self.body.outputs.iter().copied().collect();
-        for (node, _) in self.body.nodes.iter().zip(&is_half).filter(|(_, is_half)| !**is_half) {
-            node.for_each_read(&mut |id| _ = read_in_full.insert(id));
-        }
+/// Gives the names of the products that stay float32 because float16 cannot hold their weights.
+pub fn compute_in_half(graph: &mut Graph) -> Result<Vec<String>> {
+    let Choice { is_half, out_of_range } = Choice::of(graph)?;
+    let mut read_in_full: FxHashSet<ValueId> = graph.body.outputs.iter().copied().collect();
+    for (node, _) in graph.body.nodes.iter().zip(&is_half).filter(|(_, is_half)| !**is_half) {
+        node.for_each_read(&mut |id| _ = read_in_full.insert(id));
+    }
 
-        let values = &mut self.values;
-        let mut halves = FxHashMap::default();
-        let mut nodes = Vec::new();
-        for (mut node, is_half) in std::mem::take(&mut self.body.nodes).into_iter().zip(is_half) {
-            if !is_half {
-                nodes.push(node);
+    let values = &mut graph.values;
+    let mut halves = FxHashMap::default();
+    let mut nodes = Vec::new();
+    for (mut node, is_half) in std::mem::take(&mut graph.body.nodes).into_iter().zip(is_half) {
+        if !is_half {
+            nodes.push(node);
+            continue;
+        }
+        for place in operands(&node, values, DType::FLOAT) {
+            let full = node.inputs[place];
+            node.inputs[place] = *halves.entry(full).or_insert_with(|| halved(full, values, &mut nodes));
+        }
+        let mut casts = Vec::new();
+        for id in &mut node.outputs {
+            if values[*id].dtype != DType::FLOAT {
                 continue;
             }
-            for place in operands(&node, values, DType::FLOAT) {
-                let full = node.inputs[place];
-                node.inputs[place] = *halves.entry(full).or_insert_with(|| halved(full, values, &mut nodes));
+            if read_in_full.contains(id) {
+                let full = std::mem::replace(id, twin(*id, DType::FLOAT16, values));
+                halves.insert(full, *id);
+                casts.push(cast(*id, full, values));
+            } else {
+                values[*id].dtype = DType::FLOAT16;
             }
-            let mut casts = Vec::new();
-            for id in &mut node.outputs {
-                if values[*id].dtype != DType::FLOAT {
-                    continue;
-                }
-                if read_in_full.contains(id) {
-                    let full = std::mem::replace(id, twin(*id, DType::FLOAT16, values));
-                    halves.insert(full, *id);
-                    casts.push(cast(*id, full, values));
-                } else {
-                    values[*id].dtype = DType::FLOAT16;
-                }
-            }
-            nodes.push(node);
-            nodes.extend(casts);
         }
-        self.body.nodes = nodes;
-        drop_dead_nodes(self);
-        Ok(out_of_range)
+        nodes.push(node);
+        nodes.extend(casts);
     }
+    graph.body.nodes = nodes;
+    drop_dead_nodes(graph);
+    Ok(out_of_range)
+}
 
-    /// Has each float16 node compute in float32 and round its results, as processors with float32 sums do.
-    pub fn emulate_half(&mut self) {
-        let values = &mut self.values;
-        let mut nodes = Vec::new();
-        for mut node in std::mem::take(&mut self.body.nodes) {
-            let mut casts = Vec::new();
-            let is_half = values[node.input(0)].dtype == DType::FLOAT16;
-            if is_half && matches!(kind(&node), Kind::Product | Kind::Exact | Kind::Arithmetic) {
-                for place in operands(&node, values, DType::FLOAT16) {
-                    let full = twin(node.inputs[place], DType::FLOAT, values);
-                    nodes.push(cast(node.inputs[place], full, values));
-                    node.inputs[place] = full;
-                }
-                if values[node.output(0)].dtype == DType::FLOAT16 {
-                    let count = if node.op == "Split" { node.outputs.len() } else { 1 };
-                    for id in &mut node.outputs[..count] {
-                        let half = std::mem::replace(id, twin(*id, DType::FLOAT, values));
-                        casts.push(cast(*id, half, values));
-                    }
+/// Has each float16 node compute in float32 and round its results, as processors with float32 sums do.
+pub fn emulate_half(graph: &mut Graph) {
+    let values = &mut graph.values;
+    let mut nodes = Vec::new();
+    for mut node in std::mem::take(&mut graph.body.nodes) {
+        let mut casts = Vec::new();
+        let is_half = values[node.input(0)].dtype == DType::FLOAT16;
+        if is_half && matches!(kind(&node), Kind::Product | Kind::Exact | Kind::Arithmetic) {
+            for place in operands(&node, values, DType::FLOAT16) {
+                let full = twin(node.inputs[place], DType::FLOAT, values);
+                nodes.push(cast(node.inputs[place], full, values));
+                node.inputs[place] = full;
+            }
+            if values[node.output(0)].dtype == DType::FLOAT16 {
+                let count = if node.op == "Split" { node.outputs.len() } else { 1 };
+                for id in &mut node.outputs[..count] {
+                    let half = std::mem::replace(id, twin(*id, DType::FLOAT, values));
+                    casts.push(cast(*id, half, values));
                 }
             }
-            nodes.push(node);
-            nodes.extend(casts);
         }
-        self.body.nodes = nodes;
+        nodes.push(node);
+        nodes.extend(casts);
     }
+    graph.body.nodes = nodes;
 }
 
 struct Choice {
