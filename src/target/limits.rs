@@ -102,3 +102,13 @@ pub const UNEVEN_DYNAMIC_MAX: Limit = Limit {
         is(site, "MaxPool") && has_uneven_pads(site) && is_dynamic
     },
 };
+
+/// pnnx takes the first axis for the batch, and drops it from a reduction.
+pub const BATCH_REDUCTION: Limit = Limit {
+    form: "a reduction over the batch",
+    applies: |site| {
+        let is_reduction = site.node.standard_op().starts_with("Reduce");
+        let has_batch = matches!(site.input(0).shape.as_deref(), Some([batch, _, ..]) if *batch != 1);
+        is_reduction && has_batch && site.reduced_axes().is_ok_and(|axes| axes.contains(&0))
+    },
+};

@@ -84,6 +84,7 @@ pub static NCNN: Row = Row {
         limits::SUM_WITH_AXES_INPUT,
         limits::POOLING_INDICES,
         limits::UNEVEN_AVERAGE,
+        limits::BATCH_REDUCTION,
         limits::UNEVEN_DYNAMIC_MAX,
         limits::SIX_AXES,
         limits::REVERSE_LSTM,

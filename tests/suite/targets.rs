@@ -164,3 +164,13 @@ fn broadcasts_are_spelt_out_for_opencv_4() {
     scratch.write("in.onnx", onnx::model(13, "in x N 3 4\nnoise row 4\nout y N 3 4\ny = Add x row"));
     assert_mentions(&scratch.command("rewrite @in.onnx @out.onnx --target opencv4").2, &["broadcasting", "\"y\""]);
 }
+
+#[test]
+fn ncnn_gets_no_reduction_over_the_batch() {
+    let scratch = Scratch::new();
+    for (batch, status) in [(2, 1), (1, 0)] {
+        let lines = format!("in x {batch} 3 4 4\nout y 1 3 1 1\ny = ReduceMean x : axes=[0,2,3]");
+        scratch.write("in.onnx", onnx::model(13, &lines));
+        assert_eq!(scratch.command("rewrite @in.onnx @out.onnx --target ncnn").0, status);
+    }
+}
