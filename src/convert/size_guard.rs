@@ -57,6 +57,8 @@ fn holds_at_any_size(site: Site, varies: &[bool]) -> bool {
         "Slice" => site.axes(3, rank).is_ok_and(|axes| axes.into_iter().flatten().all(is_before_space)),
         // Its fourth input is the sizes, which stand in place of scales.
         "Resize" => !site.has_input(3),
+        // It takes a position apart by a size.
+        "Mod" => false,
         op if op.starts_with("Reduce") => true,
         op if Operator::is_elementwise(op) => {
             let mut fixed = node.inputs.iter().filter(|id| !varies[id.index()]);

@@ -278,24 +278,15 @@ fn mean_of_taps<'g>(x: Var<'g>, window: &Window) -> Result<Var<'g>> {
     Ok(x.conv(x.g.named_constant("shares", Tensor::weight(dims, shares)), None, window, channels))
 }
 
-/// Where each channel starts within the whole tensor. One window of one element finds that at any input size.
-fn channel_starts(x: Var) -> Var {
-    // The mask is made of floats, which cannot count further.
-    const BEYOND_ANY_SIZE: i64 = 1 << 24;
-    let axes = x.rank() - 2;
-    let corner = Window::new(&vec![1; axes], &vec![BEYOND_ANY_SIZE; axes], &vec![0; axes]);
-    let mut shape = x.shape();
-    shape[2..].fill(Dim::Known(1));
-    x.max_pool_with_positions(&corner).1.assume(&shape)
-}
-
 /// The mask holds each maximum's position within its own channel, and −1 for a window beyond the input.
 fn max_with_mask<'g>(x: Var<'g>, window: &Window) -> Tops<'g> {
     ensure!(!window.is_dilated(), "a second `top` cannot be converted together with a dilation");
     let axes = window.kernel.len();
     let inside = (0..axes).map(|axis| window.pad_after[axis].min(window.kernel[axis] - 1)).collect();
     let (y, positions) = x.max_pool_with_positions(&Window { pad_after: inside, ..window.clone() });
-    let mask = (positions - channel_starts(x)).cast(DType::FLOAT);
+    // ONNX counts through the whole tensor.
+    let channel_size = x.g.sizes(&[Dim::product(&x.shape()[2..])]);
+    let mask = positions.with("Mod", channel_size).cast(DType::FLOAT);
 
     let none = vec![Dim::Known(0); axes];
     let sizes = output_sizes(x, window);
