@@ -41,6 +41,11 @@ pub const REVERSE_LSTM: Limit = Limit {
     applies: |site| is(site, "LSTM") && site.node.text("direction") == Some("reverse"),
 };
 
+pub const LAST_MAXIMUM: Limit = Limit {
+    form: "an ArgMax that takes the last of equal values",
+    applies: |site| is(site, "ArgMax") && site.node.int("select_last_index") == Some(1),
+};
+
 pub const SUM_WITH_AXES_INPUT: Limit =
     Limit { form: "the ReduceSum of opset 13 and later", applies: |site| is(site, "ReduceSum") && site.has_input(1) };
 

@@ -139,7 +139,7 @@ pub static LITERT: Row = Row {
     opsets: OFFERED,
     passes: &[],
     suppression: Suppression::Depends,
-    tails: &[],
+    tails: &["ArgMax"],
     lacks: &[],
-    limits: &[limits::DOUBLES],
+    limits: &[limits::LAST_MAXIMUM, limits::DOUBLES],
 };
