@@ -1,6 +1,5 @@
 //! Layers that serve training or a cluster, and at inference pass their bottoms on.
 
-use crate::layers::stock::eltwise::require_same_shape;
 use crate::layers::{Layer, Tops};
 
 /// Joins the batches of all MPI processes, of which a model is one (yjxiong/caffe, gather_layer.cpp).
@@ -19,14 +18,4 @@ pub fn scale_filter<'g>(layer: &Layer<'g>) -> Tops<'g> {
 /// data_rand_transform_layer.cpp).
 pub fn data_rand_transform<'g>(layer: &Layer<'g>) -> Tops<'g> {
     Ok(vec![layer.x().reshape(&layer.padded_shape(0)?)])
-}
-
-/// The last bottom, until the application selects another (caffe_rtpose, switch_layer.cpp). In other forks' Switch
-/// one bottom is a selector, and so has another shape.
-pub fn switch<'g>(layer: &Layer<'g>) -> Tops<'g> {
-    let last = layer.bottoms.len() - 1;
-    for index in 0..last {
-        require_same_shape(layer, index, last)?;
-    }
-    Ok(vec![layer.bottoms[last]])
 }

@@ -87,5 +87,4 @@ pub const VARIANTS: &[Variant] = &[
     Variant::new("Sparsify", activation::sparsify)
         .fork("ssl", "wenwei202")
         .block::<SparsifyParameter>("sparsify_param"),
-    Variant::new("Switch", copy::switch).fork("rtpose", "caffe_rtpose").bottoms(2..=ANY).note("gives its last bottom"),
 ];
