@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 import caffe2onnx
-from caffe2onnx import _native
+from caffe2onnx import _native, _options
 
 
 def operators(model):
@@ -21,7 +21,7 @@ def test_the_typed_options_are_the_declared_ones():
     assert list(caffe2onnx.Options.__annotations__) == list(declared)
     for keyword, choices in declared.items():
         if choices:
-            hint = eval(caffe2onnx.Options.__annotations__[keyword].__forward_arg__, vars(typing))
+            hint = eval(caffe2onnx.Options.__annotations__[keyword].__forward_arg__, vars(_options))
             assert list(typing.get_args(hint)) == choices
 
 
