@@ -28,3 +28,10 @@ def test_a_model_that_holds_its_sizes_fails_at_another_of_the_same_area(tmp_path
     assert on_opencv(ROWS, np.zeros((1, 1, 4, 4)), tmp_path).shape == (1, 4, 4)
     with pytest.raises(cv2.error):
         on_opencv(ROWS, np.zeros((1, 1, 2, 8)), tmp_path)
+
+
+def test_priors_are_not_given_for_another_size(tmp_path):
+    priors = b'layer { name: "p" type: "PriorBox" bottom: "x" bottom: "x" top: "y" prior_box_param { min_size: 1 } }'
+    assert on_opencv(priors, np.zeros((1, 1, 4, 4)), tmp_path).shape == (1, 2, 64)
+    with pytest.raises(cv2.error):
+        on_opencv(priors, np.zeros((1, 1, 5, 4)), tmp_path)

@@ -74,13 +74,13 @@ fn spans_space(operand: &Value, result: &Value) -> bool {
     operand.shape.iter().flatten().rev().take(spatial_axes).any(|size| *size != 1)
 }
 
-/// Puts the checks in front of the graph.
+/// Puts the checks in front of the graph. An input that only gave its size to priors gets them too: nothing reads
+/// their result, but OpenCV runs them.
 pub fn guard_inputs(graph: &mut Graph, layout: Layout) {
     let first_axis = if layout == Layout::Nhwc { 1 } else { BATCH_AND_CHANNELS };
-    let read: FxHashSet<ValueId> = graph.body.nodes.iter().flat_map(|node| node.inputs.iter().copied()).collect();
     let reshapes = graph.body.nodes.iter().filter(|node| node.op == "Reshape");
     let reshaped: FxHashSet<ValueId> = reshapes.map(|node| node.input(0)).collect();
-    let images: Vec<_> = graph.fed_inputs().filter(|id| rank(graph, *id) >= IMAGE_RANK && read.contains(id)).collect();
+    let images: Vec<_> = graph.fed_inputs().filter(|&id| rank(graph, id) >= IMAGE_RANK).collect();
 
     let mut checks = Vec::new();
     let mut checked = FxHashMap::default();

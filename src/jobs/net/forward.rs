@@ -12,6 +12,7 @@ use super::Net;
 use super::passes::{Prepared, Request};
 use crate::convert::{InputType, Layout, Options};
 use crate::graph::Graph;
+use crate::passes::drop_dead_nodes;
 use crate::run::{Blobs, Engine, Feed, ImageFormat, load_feeds};
 use crate::threads::lock;
 use crate::words::unknown_name;
@@ -101,6 +102,7 @@ impl Net {
 
 /// Blobs such as priors take only an input's declared shape, so it need not be fed.
 fn drop_unread_inputs(graph: &mut Graph) {
+    drop_dead_nodes(graph);
     let mut read = FxHashSet::default();
     graph.body.for_each_read(&mut |id| _ = read.insert(id));
     graph.body.inputs.retain(|id| read.contains(id));
