@@ -282,14 +282,19 @@ fn mean_of_taps<'g>(x: Var<'g>, window: &Window) -> Result<Var<'g>> {
 fn max_with_mask<'g>(x: Var<'g>, window: &Window) -> Tops<'g> {
     ensure!(!window.is_dilated(), "a second `top` cannot be converted together with a dilation");
     let axes = window.kernel.len();
-    let inside = (0..axes).map(|axis| window.pad_after[axis].min(window.kernel[axis] - 1)).collect();
+    // A mask suits one size anyway, so padding that no window reaches is left out. LiteRT takes none.
+    let sizes = output_sizes(x, window);
+    let reached = |axis: usize| {
+        let end = (&sizes[axis] - 1) * window.stride[axis] + window.kernel[axis] - window.pad_before[axis];
+        (end - x.dim(axis + 2)).known().map_or(window.pad_after[axis], |overhang| overhang.max(0))
+    };
+    let inside = (0..axes).map(|axis| reached(axis).min(window.kernel[axis] - 1)).collect();
     let (y, positions) = x.max_pool_with_positions(&Window { pad_after: inside, ..window.clone() });
     // ONNX counts through the whole tensor.
     let channel_size = x.g.sizes(&[Dim::product(&x.shape()[2..])]);
     let mask = positions.with("Mod", channel_size).cast(DType::FLOAT);
 
     let none = vec![Dim::Known(0); axes];
-    let sizes = output_sizes(x, window);
     let missing: Vec<_> = sizes.iter().enumerate().map(|(axis, size)| size - y.dim(axis + 2)).collect();
     Ok(vec![y.pad(&none, &missing, f32::MIN), mask.pad(&none, &missing, -1.0)])
 }
